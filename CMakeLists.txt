@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.20)
+project(hairpin C)
+
+option(HAIRPIN_CHECKS "Build for the tests, under sanitizers, and not for the wheel" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Werror)
+if(HAIRPIN_CHECKS)
+    set(SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_compile_options(-g -O1 ${SANITIZERS} -fsanitize=fuzzer-no-link)
+    add_link_options(${SANITIZERS})
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(SYSTEM IMPORTED_TARGET libbpf libmnl jansson libxxhash)
+find_program(CLANG clang-19)
+if(NOT SYSTEM_FOUND OR NOT CLANG)
+    message(FATAL_ERROR "apt install clang-19 libbpf-dev libmnl-dev libjansson-dev libxxhash-dev")
+endif()
+
+# The tables and their writers, which Python also calls.
+file(GLOB LIBRARY_SOURCES CONFIGURE_DEPENDS cache-daemon/lib/*.c)
+add_library(library OBJECT ${LIBRARY_SOURCES})
+target_include_directories(library PUBLIC bpf cache-daemon)
+target_link_libraries(library PUBLIC PkgConfig::SYSTEM)
+
+file(GLOB DAEMON_SOURCES CONFIGURE_DEPENDS
+    cache-daemon/daemon/*.c cache-daemon/mirror/*.c cache-daemon/netlink/*.c)
+list(FILTER DAEMON_SOURCES EXCLUDE REGEX "/main.c$")
+add_library(daemon STATIC ${DAEMON_SOURCES})
+target_link_libraries(daemon PUBLIC library)
+
+add_executable(hairpind cache-daemon/daemon/main.c)
+target_link_libraries(hairpind daemon)
+
+if(HAIRPIN_CHECKS)
+    add_subdirectory(tests/cache_daemon/c)
+    return()
+endif()
+
+add_library(hairpin SHARED)
+target_link_libraries(hairpin PRIVATE library)
+
+foreach(name fib loop)
+    set(source ${PROJECT_SOURCE_DIR}/bpf/lab/${name}.bpf.c)
+    add_custom_command(
+        OUTPUT ${name}.bpf.o
+        COMMAND ${CLANG} -O2 -g --target=bpfel -mcpu=v3 -Wall -Wextra -Werror
+            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${source} -o ${name}.bpf.o
+        DEPENDS ${source})
+    add_custom_target(${name} ALL DEPENDS ${name}.bpf.o)
+    install(FILES ${PROJECT_BINARY_DIR}/${name}.bpf.o DESTINATION hairpin_files/lab)
+endforeach()
+
+install(TARGETS hairpind hairpin DESTINATION hairpin_files)
+install(DIRECTORY p4/include p4/programs bpf DESTINATION hairpin_files PATTERN lab EXCLUDE)

@@ -1,0 +1,86 @@
+/* What kernel-side code and user space must agree on. */
+#pragma once
+
+#include <linux/types.h>
+
+#define HP_INLINE static inline __attribute__((always_inline, unused))
+
+/*
+ * A table is a variable in the program's .bss, which user space maps and writes while programs
+ * read it: a header, an index from keys to entry words, and the records that those words name.
+ * Only aligned 32-bit words ever change under a reader.
+ *
+ * A key is an array of 64-bit numbers, filled from the first one's top bit.
+ */
+#define HP_TABLE_HEADER_BYTES 64
+#define HP_MAX_KEY_BITS 512
+
+/* A trie's cell is an entry word or, with this bit, the index of the first cell of a node. */
+#define HP_TRIE_CHILD 0x80000000U
+
+/* Of every level below the second. */
+#define HP_TRIE_STRIDE 8
+
+/* The writer keeps chains this short, so that the reader's loop has a bound. */
+#define HP_HASH_MAX_CHAIN 16
+
+/* Node 0 is never used: it ends a chain. */
+struct hp_hash_node {
+	__u32 next;
+	__u32 word;
+	__u64 key[];
+};
+
+/* The number that `count` bits of a key make, from 1 to 32 of them. */
+HP_INLINE __u32 hp_key_bits(const __u64 *key, unsigned int offset, unsigned int count)
+{
+	__u64 bits = key[offset / 64] << offset % 64;
+
+	if (offset % 64 + count > 64)
+		bits |= key[offset / 64 + 1] >> (64 - offset % 64);
+	return bits >> (64 - count);
+}
+
+/* Multiplicative hashing. Use the top bits. */
+HP_INLINE __u64 hp_hash(const __u64 *key, unsigned int words)
+{
+	__u64 hash = 0;
+
+	for (unsigned int i = 0; i < words; i++) {
+		hash ^= key[i];
+		hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
+	}
+	return hash;
+}
+
+/* Each packet adds one to a single counter of its port. The first five are XDP's verdicts. */
+#define HP_REASONS 256
+enum {
+	HP_PROBED_PORT = 7, /* grows by the port that a probe's packet would go to */
+	HP_OUTCOME_FIB = 8, /* forwarded by the helper, by reason */
+	HP_OUTCOME_STACK = HP_OUTCOME_FIB + HP_REASONS, /* left to Linux, by reason */
+	HP_OUTCOMES = HP_OUTCOME_STACK + HP_REASONS,
+};
+
+/* A program is loaded once for each port, and these are constants to the verifier. */
+struct hp_port_config {
+	__u32 ifindex;	    /* 0: ask the context */
+	__u32 is_bond;	    /* input_port is then the member that the packet came by */
+	__u32 is_probe;	    /* this copy is not attached; it answers what-if questions */
+	__u32 multi_buffer; /* the MTU admits packets that span buffers */
+};
+
+#define HP_MAX_PORTS 256
+
+/* For each port that the FIB helper may send to: the longest IPv4 and IPv6 packet, or 0. */
+struct hp_fib_port {
+	__u16 mtu4;
+	__u16 mtu6;
+};
+
+/* A test build finds this before each packet. */
+struct hp_test_ports {
+	__u32 in;
+	__u32 out;
+};
+#define HP_TEST_PREFIX_BYTES 16

@@ -1,0 +1,76 @@
+/* All that a generated pipeline stands on. */
+#pragma once
+
+#include "bytes.h"
+#include "tables.h"
+
+/* One of two: a real port, or the stand-in that packet tests run against. */
+#include "port.h"
+
+char hp_license[] SEC("license") = "Dual BSD/GPL";
+
+HP_INLINE __u8 *hp_packet_end(const struct xdp_md *ctx)
+{
+	return (__u8 *)(long)ctx->data_end;
+}
+
+/*
+ * In assembly, as the verifier learns a packet's range only from this very comparison. Left to
+ * itself, clang merges it with others, or works the answer out in ways of its own.
+ */
+HP_INLINE int hp_lacks(const __u8 *at, int count, const __u8 *end)
+{
+	asm goto("if %0 > %1 goto %l[lacks]" : : "r"(at + count), "r"(end) : : lacks);
+	return 0;
+lacks:
+	return 1;
+}
+
+HP_INLINE __u8 *hp_advance(__u8 *at, __u32 count)
+{
+	return at + (hp_pinned(count) & 0x1fff);
+}
+
+/* True, but clang is not told: see optimise/paths.py in the compiler. */
+HP_INLINE __u32 hp_valid(void)
+{
+	return hp_pinned(1);
+}
+
+HP_INLINE int hp_move_head(struct xdp_md *ctx, int count, __u8 **packet, __u8 **end)
+{
+	if (bpf_xdp_adjust_head(ctx, count))
+		return 0;
+	*packet = hp_packet(ctx);
+	*end = hp_packet_end(ctx);
+	return 1;
+}
+
+/* A pipeline returns an outcome. The port's code counts it and acts on it. */
+
+HP_INLINE __u32 hp_to_stack(__u32 reason)
+{
+	return HP_OUTCOME_STACK + reason;
+}
+
+HP_INLINE __u32 hp_to_fib(__u32 reason)
+{
+	return HP_OUTCOME_FIB + reason;
+}
+
+HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
+{
+	*port = output_port;
+	return verdict;
+}
+
+#define HP_PROGRAM(pipeline)                          \
+	SEC("xdp")                                    \
+	int hp_main(struct xdp_md *ctx)               \
+	{                                             \
+		__u32 port = 0;                       \
+		__u32 outcome = pipeline(ctx, &port); \
+                                                      \
+		return hp_finish(ctx, outcome, port); \
+	}                                             \
+	_Static_assert(1, "takes the semicolon")

@@ -1,0 +1,67 @@
+/* A pipeline on a real port: what it may ask, and what becomes of its outcome. */
+#pragma once
+
+#include "fib.h"
+
+const volatile struct hp_port_config hp_port SEC(".rodata.hp_port");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_DEVMAP_HASH);
+	__uint(max_entries, HP_MAX_PORTS);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} hp_ports SEC(".maps");
+
+/* Unlike the other maps, each port has its own. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u64[HP_OUTCOMES]));
+} hp_outcomes SEC(".maps");
+
+HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
+{
+	return (__u8 *)(long)ctx->data;
+}
+
+HP_INLINE __u32 hp_ingress(const struct xdp_md *ctx)
+{
+	return hp_port.ifindex && !hp_port.is_bond ? hp_port.ifindex : ctx->ingress_ifindex;
+}
+
+HP_INLINE __u32 hp_length(struct xdp_md *ctx)
+{
+	if (hp_port.multi_buffer)
+		return bpf_xdp_get_buff_len(ctx);
+	return (__u8 *)(long)ctx->data_end - hp_packet(ctx);
+}
+
+HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
+{
+	__u64 outcome = pipeline_outcome, *outcomes;
+	__u32 zero = 0;
+	int verdict;
+
+	if (outcome == XDP_REDIRECT) {
+		outcome = verdict = bpf_redirect_map(&hp_ports, port, XDP_ABORTED);
+	} else if (outcome < HP_OUTCOME_FIB) {
+		verdict = outcome;
+	} else if (outcome >= HP_OUTCOME_STACK) {
+		verdict = XDP_PASS;
+	} else if ((port = hp_fib_forward(ctx, hp_port.ifindex ?: ctx->ingress_ifindex))) {
+		verdict = bpf_redirect_map(&hp_ports, port, XDP_ABORTED);
+	} else {
+		outcome += HP_OUTCOME_STACK - HP_OUTCOME_FIB;
+		verdict = XDP_PASS;
+	}
+
+	outcomes = bpf_map_lookup_elem(&hp_outcomes, &zero);
+	HP_PIN(outcome);
+	if (outcomes && outcome < HP_OUTCOMES) {
+		outcomes[outcome]++;
+		if (hp_port.is_probe)
+			outcomes[HP_PROBED_PORT] += port;
+	}
+	return verdict;
+}

@@ -1,0 +1,39 @@
+/*
+ * A pipeline under BPF_PROG_TEST_RUN. That refuses packets of under 14 bytes and does not say
+ * where a redirect went, so a packet comes behind a prefix, which carries the ports in and out.
+ */
+#pragma once
+
+HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
+{
+	return (__u8 *)(long)ctx->data + HP_TEST_PREFIX_BYTES;
+}
+
+HP_INLINE struct hp_test_ports *hp_test_ports(const struct xdp_md *ctx)
+{
+	struct hp_test_ports *ports = (void *)(long)ctx->data;
+
+	return (void *)(ports + 1) <= (void *)(long)ctx->data_end ? ports : NULL;
+}
+
+HP_INLINE __u32 hp_ingress(const struct xdp_md *ctx)
+{
+	const struct hp_test_ports *ports = hp_test_ports(ctx);
+
+	return ports ? ports->in : 0;
+}
+
+HP_INLINE __u32 hp_length(struct xdp_md *ctx)
+{
+	return bpf_xdp_get_buff_len(ctx) - HP_TEST_PREFIX_BYTES;
+}
+
+/* The outcome itself is returned, so that a test can tell the tiers apart. */
+HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 outcome, __u32 port)
+{
+	struct hp_test_ports *ports = hp_test_ports(ctx);
+
+	if (ports)
+		ports->out = port;
+	return outcome;
+}

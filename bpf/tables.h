@@ -1,0 +1,65 @@
+/* How generated code declares and uses its tables and counters. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "readers.h"
+
+#define HP_TABLE_HEADER     \
+	__u32 default_word; \
+	__u8 reserved[HP_TABLE_HEADER_BYTES - sizeof(__u32)]
+
+#define HP_HASH_NODE(key_words)       \
+	struct {                      \
+		__u32 next, word;     \
+		__u64 key[key_words]; \
+	}
+
+/*
+ * A table is a global variable, so its address is a constant and reaching it takes no helper
+ * call. It is zero, and thus takes no room in the object file; the loader writes the defaults.
+ */
+#define HP_TABLE(name, bytes)                                                               \
+	_Static_assert(sizeof(struct hp_table_##name) == (bytes), "the manifest's layout"); \
+	struct hp_table_##name name __attribute__((aligned(64)))
+
+#define HP_FIND(name, ...) hp_find_##name(&name, (const __u64[]){ __VA_ARGS__ })
+
+#define HP_DEFAULT(name) HP_ONCE(name.default_word)
+
+/* The count of records is a power of two. */
+#define HP_RECORD(name, index) \
+	name.records[hp_pinned(index) & (sizeof(name.records) / sizeof(name.records[0]) - 1)]
+
+HP_INLINE __u64 hp_pinned(__u64 value)
+{
+	HP_PIN(value);
+	return value;
+}
+
+#define HP_COUNTERS(name, map_type, count)         \
+	struct {                                   \
+		__uint(type, map_type);            \
+		__uint(max_entries, count);        \
+		__uint(key_size, sizeof(__u32));   \
+		__uint(value_size, sizeof(__u64)); \
+	} name SEC(".maps")
+
+HP_INLINE void hp_count(void *counters, __u32 index, __u32 amount)
+{
+	__u64 *counter = bpf_map_lookup_elem(counters, &index);
+
+	if (counter)
+		*counter += amount;
+}
+
+HP_INLINE void hp_count_sparse(void *counters, __u32 index, __u32 amount)
+{
+	__u64 zero = 0;
+
+	if (!bpf_map_lookup_elem(counters, &index))
+		bpf_map_update_elem(counters, &index, &zero, BPF_NOEXIST);
+	hp_count(counters, index, amount);
+}

@@ -1,0 +1,107 @@
+#include "config.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const mode_names[MODE_COUNT] = { "auto", "native", "generic" };
+
+static int index_of(const char *name, const char *const *names, int first, int end)
+{
+	for (int i = first; name && i < end; i++)
+		if (!strcmp(name, names[i]))
+			return i;
+	return -1;
+}
+
+static int parse_ports(struct config *config, json_t *names)
+{
+	json_t *name;
+	size_t i;
+
+	config->port_count = json_array_size(names);
+	if (!config->port_count || config->port_count > HP_MAX_PORTS)
+		return hp_fail(EINVAL, "give from 1 to %d interfaces", HP_MAX_PORTS);
+	json_array_foreach(names, i, name)
+		if (!(config->ports[i] = json_string_value(name)))
+			return hp_fail(EINVAL, "an interface's name must be text");
+	return 0;
+}
+
+static int parse_waivers(struct config *config, json_t *names)
+{
+	json_t *name;
+	size_t i;
+
+	json_array_foreach(names, i, name) {
+		int reason =
+			index_of(json_string_value(name), reason_names, FIRST_GATE, REASON_COUNT);
+
+		if (reason < 0)
+			return hp_fail(EINVAL, "there is no gate %s",
+				       json_string_value(name) ?: "");
+		config->waived[reason] = true;
+	}
+	return 0;
+}
+
+static int parse_bypass(struct bypass *bypass, json_t *json)
+{
+	struct address *address = &bypass->prefix.address;
+	int length, is_source;
+	const char *text;
+
+	if (json_unpack(json, "{s:s, s:i, s:b}", "address", &text, "length", &length, "source",
+			&is_source))
+		return hp_fail(EINVAL, "a bypass needs an address, a length and a side");
+	address->family = strchr(text, ':') ? IPV6 : IPV4;
+	if (inet_pton(socket_family(address->family), text, address->bytes) != 1 || length < 0 ||
+	    length > 8 * (int)address_size(address->family))
+		return hp_fail(EINVAL, "%s/%d is not a prefix", text, length);
+	bypass->prefix.length = length;
+	bypass->is_source = is_source;
+	return 0;
+}
+
+int config_parse(struct config *config, json_t *json)
+{
+	json_t *ports, *waivers, *bypasses;
+	const char *elf, *mode;
+	json_error_t error;
+	int result;
+
+	*config = (struct config){ .json = json_incref(json) };
+	if (json_unpack_ex(json, &error, 0, "{s:s, s:s, s:o, s:s, s:o, s:o, s:i, s:i, s:i}",
+			   "object", &elf, "manifest", &config->manifest, "ports", &ports, "mode",
+			   &mode, "waive", &waivers, "bypass", &bypasses, "watchdog_ms",
+			   &config->watchdog, "survey_ms", &config->survey_interval, "event_buffer",
+			   &config->event_buffer))
+		return hp_fail(EINVAL, "malformed configuration: %s", error.text);
+	if (config->watchdog <= 0 || config->survey_interval <= 0)
+		return hp_fail(EINVAL, "malformed configuration: times must be positive");
+
+	result = index_of(mode, mode_names, 0, MODE_COUNT);
+	if (result < 0)
+		return hp_fail(EINVAL, "there is no mode %s", mode);
+	config->mode = result;
+
+	config->elf_size = strlen(elf) / 2;
+	config->elf = hp_alloc(config->elf_size, 1);
+	if (hp_from_hex(elf, config->elf, config->elf_size) < 0)
+		return -EINVAL;
+
+	config->bypass_count = json_array_size(bypasses);
+	config->bypasses = hp_alloc(config->bypass_count, sizeof(*config->bypasses));
+	for (size_t i = 0; i < config->bypass_count; i++)
+		if (parse_bypass(&config->bypasses[i], json_array_get(bypasses, i)))
+			return -EINVAL;
+	return parse_ports(config, ports) ?: parse_waivers(config, waivers);
+}
+
+void config_free(struct config *config)
+{
+	json_decref(config->json);
+	free(config->elf);
+	free(config->bypasses);
+}

@@ -1,0 +1,35 @@
+/* What the operator asked for. `hairpin up` writes it as JSON, with the compiled program in it. */
+#pragma once
+
+#include "mirror/roles.h"
+
+enum mode { MODE_AUTO, MODE_NATIVE, MODE_GENERIC, MODE_COUNT };
+
+extern const char *const mode_names[MODE_COUNT];
+
+struct bypass {
+	struct prefix prefix;
+	bool is_source;
+};
+
+struct config {
+	json_t *json; /* owns the strings */
+	const char *manifest;
+	uint8_t *elf;
+	size_t elf_size;
+
+	const char *ports[HP_MAX_PORTS];
+	size_t port_count;
+	enum mode mode;
+
+	bool waived[REASON_COUNT];
+	struct bypass *bypasses;
+	size_t bypass_count;
+
+	int watchdog, survey_interval; /* milliseconds */
+	int event_buffer;	       /* bytes */
+};
+
+/* Free the configuration whether or not this succeeds. */
+int config_parse(struct config *config, json_t *json);
+void config_free(struct config *config);

@@ -1,0 +1,22 @@
+/* A program at work: its configuration, its ports, and the mirror that feeds its tables. */
+#pragma once
+
+#include "mirror/mirror.h"
+
+struct instance {
+	struct config config;
+	struct hp_program *program;
+	struct ports ports;
+	struct mirror *mirror;
+};
+
+/*
+ * Load and attach a program, in place of that of `old` if there is one. Linux forwards until the
+ * new mirror has caught up. Returns NULL, with `old` still at work and nothing else attached, on
+ * failure; otherwise the caller stops `old`.
+ */
+struct instance *instance_start(json_t *configuration, struct instance *old);
+void instance_stop(struct instance *instance);
+
+/* Whether any of its ports still exists. */
+bool instance_has_ports(struct instance *instance);

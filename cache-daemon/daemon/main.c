@@ -1,0 +1,99 @@
+/*
+ * hairpind SOCKET [--background] <CONFIGURATION
+ *
+ * `hairpin up` starts this. With --background it returns once the program is attached, or has
+ * failed to be, and the daemon goes on alone.
+ */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "control.h"
+#include "log.h"
+#include "requests.h"
+#include "watchdog.h"
+
+static int catch_signals(void)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static void serve(struct daemon *state, struct control *control, int signals)
+{
+	bool is_ready = false;
+
+	while (state->instance && instance_has_ports(state->instance)) {
+		struct mirror *mirror = state->instance->mirror;
+		struct pollfd waits[] = {
+			{ .fd = signals, .events = POLLIN },
+			{ .fd = control->epoll, .events = POLLIN },
+			{ .fd = mirror->epoll, .events = POLLIN },
+		};
+		int timeout = mirror_work(mirror);
+
+		watchdog_feed();
+		if (!is_ready && !mirror->behind) {
+			is_ready = true;
+			notify_manager("READY=1");
+		}
+		poll(waits, ARRAY_SIZE(waits), MIN(timeout, state->instance->config.watchdog / 8));
+		if (waits[0].revents)
+			return;
+		/* Events that were sent before a request are read before it is answered. */
+		if (waits[1].revents) {
+			if (waits[2].revents)
+				mirror_work(mirror);
+			control_serve(control, daemon_handle, state);
+		}
+	}
+}
+
+int main(int argc, char **argv)
+{
+	bool in_background = argc == 3 && !strcmp(argv[2], "--background");
+	int signals = catch_signals(), err;
+	struct daemon state = { 0 };
+	struct control control;
+	json_t *configuration;
+
+	if (argc != 2 && !in_background) {
+		fputs("hairpind is started by hairpin up\n", stderr);
+		return 2;
+	}
+	openlog("hairpind", LOG_PID | (isatty(STDERR_FILENO) ? LOG_PERROR : 0), LOG_DAEMON);
+	netlink_on_progress = watchdog_feed;
+	if (control_open(&control, argv[1])) {
+		fprintf(stderr, "%s\n", hp_error());
+		return EXIT_FAILURE;
+	}
+
+	configuration = json_loadf(stdin, 0, NULL);
+	err = daemon_run(&state, configuration);
+	json_decref(configuration);
+	if (err) {
+		fprintf(stderr, "%s\n", hp_error());
+	} else if (in_background && (err = daemon(0, 0))) {
+		perror("cannot go into the background");
+	} else {
+		watchdog_set(state.instance->config.watchdog);
+		serve(&state, &control, signals);
+	}
+
+	notify_manager("STOPPING=1");
+	watchdog_set(0);
+	instance_stop(state.instance);
+	control_close(&control);
+	return err ? EXIT_FAILURE : EXIT_SUCCESS;
+}

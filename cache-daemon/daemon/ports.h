@@ -1,0 +1,46 @@
+/*
+ * The interfaces that the program is attached to.
+ *
+ * Each is attached by a BPF link that only this process holds, so it is detached when the daemon
+ * ends, however it ends, and nobody else's program is ever touched.
+ */
+#pragma once
+
+#include "abilities.h"
+#include "config.h"
+
+struct port {
+	char name[IF_NAMESIZE], driver[32];
+	uint32_t ifindex;
+	enum mode mode;
+	bool fell_back; /* to generic, as the driver has no XDP of its own */
+	struct hp_port_config config;
+	struct bpf_object *copy;
+	struct bpf_object *probe; /* loaded when first asked for */
+	int link;
+	struct abilities abilities;
+};
+
+struct ports {
+	const struct hp_program *program;
+	struct port all[HP_MAX_PORTS];
+	size_t count;
+};
+
+#define for_each_port(each, ports) \
+	for (struct port *each = (ports)->all; each < (ports)->all + (ports)->count; each++)
+
+/* Find the interfaces and load a copy of the program for each. Close them even if this fails. */
+int ports_open(struct ports *ports, const struct config *config, const struct hp_program *program);
+
+/* Attach all or none. The links of `old`, if given, are taken over without a gap. */
+int ports_attach(struct ports *ports, struct ports *old);
+void ports_close(struct ports *ports);
+
+struct port *ports_find(const struct ports *ports, uint32_t ifindex);
+
+/* Follow a change to the interface, and probe its abilities again. */
+void port_refresh(struct ports *ports, struct port *port, const struct link_message *link);
+
+/* How many packets the FIB helper has forwarded. */
+uint64_t ports_helper_packets(struct ports *ports);

@@ -1,0 +1,212 @@
+#include "reports.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "watchdog.h"
+
+#define MAX_PROBE_BYTES 3000
+#define PROBE_GROWTH 256
+
+static const char *const family_names[FAMILIES] = { "ipv4", "ipv6" };
+static const char *const direction_names[DIRECTIONS] = { "in", "out" };
+static const char *const verdict_names[] = { "aborted", "drop", "pass", "tx", "redirect" };
+
+/* Linux's names are bytes, and JSON's strings must be UTF-8. */
+static json_t *text(const char *bytes)
+{
+	return json_string(bytes) ?: json_string("(not UTF-8)");
+}
+
+static json_t *names_in(unsigned int set, const char *const names[2])
+{
+	json_t *array = json_array();
+
+	for (int i = 0; i < 2; i++)
+		if (set & ONLY(i))
+			json_array_append_new(array, json_string(names[i]));
+	return array;
+}
+
+static json_t *link_name(const struct mirror *mirror, uint32_t ifindex)
+{
+	const struct link *link = link_find(mirror, ifindex);
+
+	return link ? text(link->state.name) : json_null();
+}
+
+static json_t *describe_port(const struct mirror *mirror, const struct port *port)
+{
+	const struct abilities *abilities = &port->abilities;
+	json_t *notes = json_array(), *vlans = json_object();
+
+	if (!link_find(mirror, port->ifindex))
+		json_array_append_new(notes, text("the interface is gone"));
+	if (port->fell_back)
+		json_array_append_new(notes, text("the driver has no native XDP"));
+	if (abilities->spoils_checksums[0])
+		json_array_append_new(notes, text(abilities->spoils_checksums));
+	hp_dict_for_each(struct link, link, &mirror->links) {
+		char id[8];
+
+		snprintf(id, sizeof(id), "%u", link->state.vlan);
+		if (link->port == port && link->state.vlan)
+			json_object_set_new(vlans, id, text(link->state.name));
+	}
+	return json_pack("{s:o, s:i, s:o, s:s, s:b, s:b, s:b, s:o, s:o}", "name", text(port->name),
+			 "ifindex", port->ifindex, "driver", text(port->driver), "mode",
+			 mode_names[port->mode], "redirects", abilities->redirects, "transmits",
+			 !abilities->cannot_send[0], "sees_tags", !abilities->hides_tags[0],
+			 "vlans", vlans, "notes", notes);
+}
+
+static json_t *describe_closure(const struct mirror *mirror, const struct closure *closure)
+{
+	bool has_helper = closure->helper_honours;
+
+	for_each_family(family)
+		if (closure->families & ONLY(family))
+			has_helper &= helper_is_trusted(mirror, family);
+	return json_pack("{s:s, s:o, s:o, s:o, s:s, s:b, s:o}", "name",
+			 reason_names[closure->reason], "families",
+			 names_in(closure->families, family_names), "interface",
+			 link_name(mirror, closure->ifindex), "directions",
+			 names_in(closure->directions, direction_names), "tier",
+			 has_helper ? "fib" : "stack", "waived", closure->is_waived, "cause",
+			 text(closure->cause));
+}
+
+static json_t *describe_table(struct mirror *mirror, const struct hp_table *table)
+{
+	const struct role *role = table->role ? roles_find(&mirror->roles, table->role) : NULL;
+
+	return json_pack("{s:s, s:s?, s:I, s:b}", "name", table->name, "role", table->role,
+			 "entries", (json_int_t)table->entries.count, "full",
+			 role && role->has_overflowed);
+}
+
+json_t *report_status(struct instance *instance)
+{
+	json_t *ports = json_array(), *gates = json_array(), *tables = json_array();
+	struct mirror *mirror = instance->mirror;
+
+	for_each_port(port, &instance->ports)
+		json_array_append_new(ports, describe_port(mirror, port));
+	for (size_t i = 0; i < mirror->survey.closure_count; i++)
+		json_array_append_new(gates, describe_closure(mirror, &mirror->survey.closures[i]));
+	for (size_t i = 0; i < instance->program->table_count; i++)
+		json_array_append_new(tables,
+				      describe_table(mirror, &instance->program->tables[i]));
+	return json_pack(
+		"{s:O?, s:i, s:b, s:o, s:o, s:o, s:o, s:O, s:I, s:I, s:I}", "program",
+		json_object_get(instance->program->manifest, "name"), "pid", getpid(), "in_step",
+		!mirror->behind && !mirror->busy_since, "behind",
+		names_in(mirror->behind, family_names), "ports", ports, "gates", gates, "tables",
+		tables, "bypass", json_object_get(instance->config.json, "bypass"), "events",
+		(json_int_t)mirror->counts.events, "overflows",
+		(json_int_t)mirror->counts.overflows, "dumps", (json_int_t)mirror->counts.dumps);
+}
+
+static json_t *reason_name(const struct hp_program *program, unsigned int number)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(json_object_get(program->manifest, "reasons"), name, value)
+		if (json_integer_value(value) == number)
+			return json_string(name);
+	return json_sprintf("%u", number);
+}
+
+static json_t *describe_outcome(const struct hp_program *program, unsigned int outcome)
+{
+	if (outcome < ARRAY_SIZE(verdict_names))
+		return json_pack("{s:s, s:s}", "tier", "xdp", "reason", verdict_names[outcome]);
+	return json_pack("{s:s, s:o}", "tier", outcome < HP_OUTCOME_STACK ? "fib" : "stack",
+			 "reason", reason_name(program, (outcome - HP_OUTCOME_FIB) % HP_REASONS));
+}
+
+json_t *report_stats(struct instance *instance)
+{
+	uint64_t outcomes[HP_OUTCOMES];
+	json_t *rows = json_array();
+
+	for_each_port(port, &instance->ports) {
+		hp_copy_outcomes(port->copy, outcomes);
+		for (unsigned int outcome = 0; outcome < HP_OUTCOMES; outcome++) {
+			json_t *row;
+
+			if (!outcomes[outcome])
+				continue;
+			row = describe_outcome(instance->program, outcome);
+			json_object_set_new(row, "port", text(port->name));
+			json_object_set_new(row, "packets", json_integer(outcomes[outcome]));
+			json_array_append_new(rows, row);
+		}
+	}
+	return json_pack("{s:o}", "counters", rows);
+}
+
+/* The outcome is the one counter that the packet moved. `counts` is kept up to date. */
+static json_t *probe(struct instance *instance, const struct port *port, const char *hex,
+		     uint64_t counts[HP_OUTCOMES])
+{
+	uint8_t packet[MAX_PROBE_BYTES + PROBE_GROWTH];
+	int parsed = hp_from_hex(hex, packet, MAX_PROBE_BYTES), verdict;
+	uint64_t before[HP_OUTCOMES];
+	char out[2 * sizeof(packet) + 1] = "";
+	uint32_t size = parsed, outcome = 0, egress = 0;
+	json_t *result;
+
+	verdict = parsed < 0 ? parsed : hp_copy_run(port->probe, packet, &size, sizeof(packet));
+	if (verdict < 0)
+		return NULL;
+	memcpy(before, counts, sizeof(before));
+	hp_copy_outcomes(port->probe, counts);
+	while (outcome < HP_OUTCOMES - 1 &&
+	       (counts[outcome] == before[outcome] || outcome == HP_PROBED_PORT))
+		outcome++;
+	if (verdict == XDP_TX || verdict == XDP_REDIRECT)
+		egress = verdict == XDP_TX ? port->ifindex :
+					     counts[HP_PROBED_PORT] - before[HP_PROBED_PORT];
+	for (uint32_t i = 0; i < size; i++)
+		sprintf(out + 2 * i, "%02x", packet[i]);
+
+	result = describe_outcome(instance->program, outcome);
+	json_object_set_new(result, "port", link_name(instance->mirror, egress));
+	json_object_set_new(result, "packet", json_string(out));
+	return result;
+}
+
+json_t *report_probes(struct instance *instance, const char *interface, json_t *packets)
+{
+	struct port *port = ports_find(&instance->ports, if_nametoindex(interface));
+	uint64_t counts[HP_OUTCOMES];
+	json_t *results, *packet;
+	size_t i;
+
+	if (!port) {
+		hp_fail(ENODEV, "%s is not one of Hairpin's ports", interface);
+		return NULL;
+	}
+	if (!port->probe) {
+		struct hp_port_config config = { .ifindex = port->ifindex, .is_probe = true };
+
+		port->probe = hp_copy_load(instance->program, &config);
+		if (!port->probe)
+			return NULL;
+	}
+	hp_copy_outcomes(port->probe, counts);
+	results = json_array();
+	json_array_foreach(packets, i, packet) {
+		watchdog_feed();
+		if (json_array_append_new(
+			    results, probe(instance, port, json_string_value(packet), counts))) {
+			json_decref(results);
+			return NULL;
+		}
+	}
+	return json_pack("{s:o}", "results", results);
+}

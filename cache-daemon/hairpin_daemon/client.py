@@ -1,0 +1,172 @@
+"""Starting, stopping and asking the daemon of the calling thread's network namespace."""
+
+import json
+import os
+import select
+import socket
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any, NoReturn
+
+from hairpin_p4.driver import compile_program
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import installed
+
+RUN_DIR = Path("/run/hairpin")
+
+_ANSWER_SECONDS = 120
+_CATCH_UP_SECONDS = 120
+
+Report = dict[str, Any]
+
+
+class Mode(StrEnum):
+    AUTO = "auto"
+    NATIVE = "native"
+    GENERIC = "generic"
+
+
+class Gate(StrEnum):
+    FIREWALL = "firewall"
+    NAT = "nat"
+    IPSEC = "ipsec"
+    RULES = "rules"
+    RP_FILTER = "rp_filter"
+    QDISC = "qdisc"
+    TC = "tc"
+
+
+class NotRunningError(HairpinError):
+    def __init__(self) -> None:
+        super().__init__("Hairpin is not running in this network namespace")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    program: str | Path = "router"
+    include_dirs: Sequence[Path] = ()
+    mode: Mode = Mode.AUTO
+    waive: Sequence[Gate] = ()
+    bypass_from: Sequence[IPv4Network | IPv6Network] = ()
+    bypass_to: Sequence[IPv4Network | IPv6Network] = ()
+    watchdog_seconds: float = 2.5
+    survey_seconds: float = 1.0
+    # An event takes about 830 bytes here. The kernel uses the memory only while we lag.
+    event_buffer_bytes: int = 128 << 20
+
+
+def require_root(doing: str) -> None:
+    if os.geteuid():
+        raise HairpinError(f"{doing} needs root: try sudo")
+
+
+def socket_path() -> Path:
+    return RUN_DIR / f"{Path('/proc/thread-self/ns/net').stat().st_ino}.sock"
+
+
+def request(command: str, **arguments: object) -> Report:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_ANSWER_SECONDS)
+        try:
+            connection.connect(str(socket_path()))
+            connection.sendall(json.dumps({"command": command, **arguments}).encode())
+            connection.shutdown(socket.SHUT_WR)
+            text = connection.makefile("rb").read()
+        except (FileNotFoundError, ConnectionError):
+            raise NotRunningError from None
+        except OSError as error:
+            raise HairpinError(f"hairpind does not answer: {error}") from None
+    if not text:
+        raise NotRunningError
+    reply: Report = json.loads(text)
+    if "error" in reply:
+        raise HairpinError(reply["error"])
+    return reply
+
+
+def up(interfaces: Sequence[str], options: Options) -> Report:
+    """Start the daemon, or replace its program. Return its status once it is in step."""
+    configuration = _configure(interfaces, options)
+    try:
+        request("replace", **configuration)
+    except NotRunningError:
+        result = subprocess.run(
+            [*_command(), "--background"],
+            input=json.dumps(configuration).encode(),
+            capture_output=True,
+            check=False,
+        )
+        if result.returncode:
+            complaint = result.stderr.decode(errors="replace").strip()
+            raise HairpinError(complaint or "hairpind ended without a word") from None
+    try:
+        return wait_until_in_step()
+    except NotRunningError:
+        raise HairpinError("hairpind ended while starting; the system log may say why") from None
+
+
+def run_in_foreground(interfaces: Sequence[str], options: Options) -> NoReturn:
+    """Become the daemon, for a service manager."""
+    configuration = _configure(interfaces, options)
+    with TemporaryFile() as file:
+        file.write(json.dumps(configuration).encode())
+        file.seek(0)
+        os.dup2(file.fileno(), 0)
+    command = _command()
+    os.execv(command[0], command)
+
+
+def down() -> None:
+    """Return once the daemon has detached everything and ended."""
+    require_root("hairpin down")
+    process = os.pidfd_open(request("status")["pid"])
+    try:
+        request("stop")
+        select.select([process], [], [], _ANSWER_SECONDS)
+    finally:
+        os.close(process)
+
+
+def wait_until_in_step() -> Report:
+    deadline = time.monotonic() + _CATCH_UP_SECONDS
+    while not (status := request("status"))["in_step"]:
+        if time.monotonic() > deadline:
+            raise HairpinError("hairpind has not caught up with Linux, which goes on forwarding")
+        time.sleep(0.005)
+    return status
+
+
+def _command() -> list[str]:
+    RUN_DIR.mkdir(exist_ok=True)
+    RUN_DIR.chmod(0o755)
+    # The tests put a build with sanitizers in its place.
+    return [os.environ.get("HAIRPIND", str(installed("hairpind"))), str(socket_path())]
+
+
+def _configure(interfaces: Sequence[str], options: Options) -> Report:
+    require_root("hairpin up")
+    with TemporaryDirectory() as folder:
+        built = compile_program(options.program, Path(folder), include_dirs=options.include_dirs)
+        files = {"object": built.object_file.read_bytes().hex()}
+        files["manifest"] = built.manifest_file.read_text()
+    sides = ((options.bypass_from, True), (options.bypass_to, False))
+    return {
+        **files,
+        "ports": list(interfaces),
+        "mode": options.mode,
+        "waive": list(options.waive),
+        "bypass": [
+            {"address": str(each.network_address), "length": each.prefixlen, "source": is_source}
+            for networks, is_source in sides
+            for each in networks
+        ],
+        "watchdog_ms": round(options.watchdog_seconds * 1000),
+        "survey_ms": round(options.survey_seconds * 1000),
+        "event_buffer": options.event_buffer_bytes,
+    }

@@ -1,0 +1,103 @@
+"""Finds out what would become of a packet, by running the loaded program on one."""
+
+import socket
+from ipaddress import IPv4Address, IPv6Address
+from typing import TYPE_CHECKING
+
+from hairpin_p4.errors import HairpinError
+
+from .client import Report, request, require_root
+from .reasons import MEANINGS
+from .tools import ip_json
+
+if TYPE_CHECKING:
+    from scapy.packet import Packet
+
+Address = IPv4Address | IPv6Address
+
+# From the ranges for documentation, so that they are nobody's own.
+_SOURCES: dict[int, Address] = {4: IPv4Address("192.0.2.1"), 6: IPv6Address("2001:db8::1")}
+
+
+def explain(destination: Address, interface: str, source: Address | None, size: int) -> Report:
+    """`size` is that of the IP packet."""
+    require_root("hairpin explain")
+    source = source or _SOURCES[destination.version]
+    if source.version != destination.version:
+        raise HairpinError("the source and the destination must be of one family")
+    status = request("status")
+    port, vlan, mac = _way_in(interface, status)
+
+    if port:
+        frame = bytes(_frame(mac, vlan, source, destination, size))
+        (result,) = request("probe", port=port, packets=[frame.hex()])["results"]
+    else:
+        result = {"tier": "stack", "reason": "slow_interface", "port": None}
+    family = f"ipv{destination.version}"
+    linux = _ask_linux(destination, source, interface)
+    involved = (None, interface, port, linux.get("dev"), _port_of(linux.get("dev"), status))
+    return {
+        "destination": str(destination),
+        "source": str(source),
+        "interface": interface,
+        "tier": result["tier"],
+        "reason": result["reason"],
+        "meaning": MEANINGS.get(result["reason"], ""),
+        "output": _output(result) if result["port"] else None,
+        "gates": [
+            gate
+            for gate in status["gates"]
+            if gate["name"] == result["reason"]
+            and family in gate["families"]
+            and gate["interface"] in involved
+        ],
+        "linux": linux,
+    }
+
+
+def _port_of(interface: str | None, status: Report) -> str | None:
+    for port in status["ports"]:
+        if interface == port["name"] or interface in port["vlans"].values():
+            return str(port["name"])
+    return None
+
+
+def _way_in(interface: str, status: Report) -> tuple[str | None, int, str]:
+    """The port, if the interface has one, and its VLAN and MAC."""
+    try:
+        socket.if_nametoindex(interface)
+    except (OSError, ValueError):
+        raise HairpinError(f"there is no interface {interface} in this network namespace") from None
+    (link,) = ip_json("-details", "link", "show", "dev", interface)
+    info = link.get("linkinfo", {})
+    vlan = info["info_data"]["id"] if info.get("info_kind") == "vlan" else 0
+    return _port_of(link["ifname"], status), vlan, link.get("address", "")
+
+
+def _frame(mac: str, vlan: int, source: Address, destination: Address, size: int) -> "Packet":
+    # Scapy takes a second to import, and only this needs it.
+    from scapy.layers.inet import IP, UDP
+    from scapy.layers.inet6 import IPv6
+    from scapy.layers.l2 import Dot1Q, Ether
+
+    ethernet = Ether(dst=mac, src="02:00:00:00:00:01")
+    ip = (IP if source.version == 4 else IPv6)(src=str(source), dst=str(destination))
+    packet = ip / UDP(sport=9, dport=9)
+    frame: Packet = (ethernet / Dot1Q(vlan=vlan) if vlan else ethernet) / packet
+    return frame / bytes(max(size - len(packet), 0))
+
+
+def _output(result: Report) -> Report:
+    frame = bytes.fromhex(result["packet"])
+    is_tagged = frame[12:14] == b"\x81\x00"
+    vlan = int.from_bytes(frame[14:16]) & 0xFFF if is_tagged else None
+    return {"port": result["port"], "vlan": vlan, "mac": frame[:6].hex(":")}
+
+
+def _ask_linux(destination: Address, source: Address, interface: str) -> Report:
+    try:
+        (route,) = ip_json("route", "get", str(destination), "from", str(source), "iif", interface)
+    except HairpinError as error:
+        return {"error": str(error).rpartition(": ")[2]}
+    route["gateway"] = route.get("via", {}).get("host") or route.get("gateway")
+    return {name: route[name] for name in ("type", "gateway", "dev") if route.get(name)}

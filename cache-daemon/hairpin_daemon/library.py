@@ -1,0 +1,130 @@
+"""A test build of a program in the kernel, with its tables written by the daemon's own code."""
+
+import ctypes
+import json
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint, c_uint32, c_uint64, c_void_p
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hairpin_p4.driver import compile_program
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import installed
+from hairpin_p4.manifest import Manifest
+
+from . import entries
+from .client import require_root
+from .entries import KeyValue
+
+MAX_PACKET_BYTES = 3000
+
+# As in bpf/layout.h.
+_PREFIX = struct.Struct("=II8x")
+_OUTCOME_FIB = 8
+_REASONS = 256
+_VERDICTS = ("aborted", "drop", "pass", "tx", "redirect")
+_HEADROOM = 256
+
+
+@dataclass(frozen=True)
+class Result:
+    """`outcome` is one of XDP's verdicts, or the tier that the packet was handed on to."""
+
+    outcome: str
+    reason: str | None
+    port: int | None
+    packet: bytes
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(installed("libhairpin.so")))
+    signatures: dict[str, tuple[type | None, list[type]]] = {
+        "hp_error": (c_char_p, []),
+        "hp_program_open": (c_void_p, [c_char_p, c_size_t, c_char_p]),
+        "hp_program_close": (None, [c_void_p]),
+        "hp_program_table": (c_void_p, [c_void_p, c_char_p]),
+        "hp_program_counter": (c_uint64, [c_void_p, c_char_p, c_uint32]),
+        "hp_copy_load": (c_void_p, [c_void_p, c_void_p]),
+        "hp_copy_run": (ctypes.c_int, [c_void_p, c_char_p, POINTER(c_uint32), c_uint32]),
+        "bpf_object__close": (None, [c_void_p]),
+        "hp_table_set": (ctypes.c_int, [c_void_p, c_char_p, c_uint, c_uint, c_char_p]),
+        "hp_table_remove": (ctypes.c_int, [c_void_p, c_char_p, c_uint]),
+        "hp_table_set_default": (ctypes.c_int, [c_void_p, c_uint, c_char_p]),
+    }
+    for name, (result, arguments) in signatures.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def _checked(result: int | None) -> int:
+    if result is None or result < 0:
+        raise HairpinError(_library().hp_error().decode(errors="replace"))
+    return result
+
+
+class LoadedProgram:
+    def __init__(self, manifest: Manifest, program: int, code: int) -> None:
+        self.manifest = manifest
+        self._program, self._code = program, code
+
+    def add(self, table: str, keys: dict[str, KeyValue], action: str, data: dict[str, int]) -> None:
+        """Add an entry, or change the one with this key."""
+        described, handle = self._table(table, "const_entries", "entries are")
+        key, choice = entries.key(described, keys), entries.choice(described, action, data)
+        _checked(_library().hp_table_set(handle, *key, *choice))
+
+    def remove(self, table: str, keys: dict[str, KeyValue]) -> None:
+        described, handle = self._table(table, "const_entries", "entries are")
+        _checked(_library().hp_table_remove(handle, *entries.key(described, keys)))
+
+    def set_default(self, table: str, action: str, data: dict[str, int]) -> None:
+        described, handle = self._table(table, "const_default", "default action is")
+        _checked(_library().hp_table_set_default(handle, *entries.choice(described, action, data)))
+
+    def counter(self, name: str, index: int) -> int:
+        symbol = entries.find(self.manifest["counters"], name, "counter")["symbol"]
+        return int(_library().hp_program_counter(self._program, symbol.encode(), index))
+
+    def run(self, packet: bytes, port: int = 0) -> Result:
+        if len(packet) > MAX_PACKET_BYTES:
+            raise HairpinError(f"a test packet may have at most {MAX_PACKET_BYTES} bytes")
+        framed = _PREFIX.pack(port, 0) + packet
+        buffer = ctypes.create_string_buffer(framed, len(framed) + _HEADROOM)
+        size = c_uint32(len(framed))
+        outcome = _checked(_library().hp_copy_run(self._code, buffer, byref(size), len(buffer)))
+        output = buffer.raw[_PREFIX.size : size.value]
+        if outcome >= _OUTCOME_FIB:
+            tier, number = divmod(outcome - _OUTCOME_FIB, _REASONS)
+            names = {value: name for name, value in self.manifest["reasons"].items()}
+            return Result(("fib", "stack")[tier], names.get(number, str(number)), port, output)
+        verdict = _VERDICTS[outcome] if outcome < len(_VERDICTS) else "aborted"
+        ports = {"pass": port, "tx": port, "redirect": _PREFIX.unpack_from(buffer)[1]}
+        return Result(verdict, None, ports.get(verdict), output)
+
+    def _table(self, name: str, fixed: str, what: str) -> tuple[Manifest, int]:
+        table = entries.find(self.manifest["tables"], name, "table")
+        if table[fixed]:
+            raise HairpinError(f"{table['name']}'s {what} const")
+        return table, _library().hp_program_table(self._program, table["name"].encode())
+
+
+@contextmanager
+def load(program: str | Path, include_dirs: Sequence[Path] = ()) -> Iterator[LoadedProgram]:
+    require_root("running a program in the kernel")
+    with TemporaryDirectory() as folder:
+        built = compile_program(program, Path(folder), include_dirs=include_dirs, for_test=True)
+        elf, manifest = built.object_file.read_bytes(), built.manifest_file.read_bytes()
+    library = _library()
+    handle, code = _checked(library.hp_program_open(elf, len(elf), manifest)), None
+    try:
+        code = _checked(library.hp_copy_load(handle, None))
+        yield LoadedProgram(json.loads(manifest), handle, code)
+    finally:
+        library.bpf_object__close(code)
+        library.hp_program_close(handle)

@@ -1,0 +1,164 @@
+"""Runs p4c's packet-test format, STF."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from itertools import zip_longest
+from pathlib import Path
+
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import find_program, read_text
+from hairpin_p4.source import suggestion
+
+from . import entries
+from .entries import KeyValue
+from .library import LoadedProgram, load
+
+_COMMANDS = ("packet", "expect", "add", "setdefault", "wait")
+_CALL = re.compile(r'(?P<before>.*?)\s*"?(?P<action>[\w.]+)"?\s*\((?P<data>[^()]*)\)')
+_PAIR = re.compile(r'"?([^\s,:"]+)"?\s*:\s*([^\s,]+)')
+_MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    packets: int
+    failures: list[str]
+
+
+@dataclass
+class _Traffic:
+    """Each packet or pattern, as hex, comes with the place in the file that it is due to."""
+
+    sent: int = 0
+    seen: dict[int, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
+    expected: dict[int, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
+
+
+def run_test(program: str | Path, stf: Path | None, include_dirs: Sequence[Path] = ()) -> Outcome:
+    """Without a file, use the one beside the program."""
+    stf = stf or find_program(program).with_suffix(".stf")
+    lines = read_text(stf).split("\n")
+    traffic = _Traffic()
+    with load(program, include_dirs) as loaded:
+        for number, line in enumerate(lines, start=1):
+            if words := line.partition("#")[0].split():
+                try:
+                    _execute(words, f"{stf}:{number}", loaded, traffic)
+                except HairpinError as error:
+                    raise HairpinError(f"{stf}:{number}: {error}") from None
+    if not traffic.sent:
+        raise HairpinError(f"{stf}: the test sends no packet")
+    return Outcome(traffic.sent, _compare(traffic))
+
+
+def _execute(words: list[str], place: str, program: LoadedProgram, traffic: _Traffic) -> None:
+    match [words[0].lower(), *words[1:]]:
+        case ["packet", port, *digits]:
+            result = program.run(_packet("".join(digits)), _port(port))
+            traffic.sent += 1
+            if result.port is not None:
+                traffic.seen[result.port].append((place, result.packet.hex()))
+        case ["expect", port, *digits]:
+            pattern = "".join(digits).lower()
+            if not re.fullmatch(r"[0-9a-f*]*\$?", pattern):
+                raise HairpinError("expected hex digits or *, and perhaps $ at the end")
+            traffic.expected[_port(port)].append((place, pattern))
+        case ["add", table, *rest]:
+            keys, action, data = _action(" ".join(rest))
+            described = entries.find(program.manifest["tables"], table.strip('"'), "table")
+            program.add(described["name"], _keys(keys, described["keys"]), action, data)
+        case ["setdefault", table, *rest]:
+            program.set_default(table.strip('"'), *_action(" ".join(rest))[1:])
+        case ["wait"]:
+            pass
+        case [command, *_] if command in _COMMANDS:
+            raise HairpinError(f"this {command} is incomplete, or has too much")
+        case _:
+            raise HairpinError(f"there is no command '{words[0]}'{suggestion(words[0], _COMMANDS)}")
+
+
+def _packet(digits: str) -> bytes:
+    try:
+        return bytes.fromhex(digits)
+    except ValueError:
+        raise HairpinError("a packet is an even number of hex digits") from None
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) >> 32:
+        raise HairpinError(f"'{text}' is not a port number")
+    return int(text)
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = _PAIR.findall(text)
+    # A priority may come first. Without ternary keys it decides nothing.
+    if not re.fullmatch(r"\d*[\s,]*", _PAIR.sub("", text)) or len(dict(pairs)) < len(pairs):
+        raise HairpinError(f"expected NAME:VALUE for each of some names, found '{text}'")
+    return dict(pairs)
+
+
+def _action(text: str) -> tuple[str, str, dict[str, int]]:
+    call = _CALL.fullmatch(text)
+    if not call:
+        raise HairpinError("expected an action, as in drop() or send(port:1)")
+    data = {name: _number(value) for name, value in _pairs(call["data"]).items()}
+    return call["before"], call["action"], data
+
+
+def _keys(text: str, fields: list[dict[str, str]]) -> dict[str, KeyValue]:
+    by_position = {f"key.field{at}": each["name"] for at, each in enumerate(fields)}
+    keys: dict[str, KeyValue] = {}
+    for written, value in _pairs(text).items():
+        name = by_position.get(written, written)
+        number, slash, length = value.partition("/")
+        if slash:
+            keys[name] = (_number(number), _number(length))
+        elif value.startswith("0x") and value.endswith("*"):
+            width = int(entries.find(fields, name, "key")["width"])
+            known = value.rstrip("*")
+            ignored = 4 * (len(value) - len(known))
+            keys[name] = (_number(f"{known}0") >> 4 << ignored, width - ignored)
+        else:
+            keys[name] = _number(value)
+    return keys
+
+
+def _number(text: str) -> int:
+    try:
+        if _MAC.fullmatch(text.lower()):
+            return int(text.replace(":", ""), 16)
+        if "." in text or ":" in text:
+            return int(ip_address(text))
+        return int(text) if text.isdecimal() else int(text, 0)
+    except ValueError:
+        raise HairpinError(f"'{text}' is not a number or an address") from None
+
+
+def _compare(traffic: _Traffic) -> list[str]:
+    failures = []
+    for port in sorted(traffic.seen.keys() | traffic.expected.keys()):
+        for seen, expected in zip_longest(traffic.seen[port], traffic.expected[port]):
+            if expected is None:
+                failures.append(f"{seen[0]}: nothing expects this packet on port {port}: {seen[1]}")
+            elif seen is None:
+                failures.append(f"{expected[0]}: this packet did not come out of port {port}")
+            elif difference := _difference(seen[1], expected[1]):
+                failures.append(
+                    f"{expected[0]}: {difference}\n  expected {expected[1]}\n  found    {seen[1]}"
+                )
+    return failures
+
+
+def _difference(digits: str, pattern: str) -> str | None:
+    """A pattern gives the start of a packet, unless it ends with $."""
+    wanted = pattern.removesuffix("$")
+    for at, (digit, expected) in enumerate(zip(digits, wanted, strict=False)):
+        if expected not in ("*", digit):
+            return f"byte {at // 2} differs"
+    if len(digits) < len(wanted) or (len(digits) > len(wanted) and wanted != pattern):
+        return f"the packet has {len(digits) // 2} bytes, not {len(wanted) // 2}"
+    return None

@@ -1,0 +1,56 @@
+#include "base.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local char message[2048];
+
+int hp_fail(int error, const char *format, ...)
+{
+	char text[sizeof(message)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	strcpy(message, text);
+	return -error;
+}
+
+const char *hp_error(void)
+{
+	return message;
+}
+
+static void *or_abort(void *memory)
+{
+	if (!memory) {
+		fputs("hairpin: out of memory\n", stderr);
+		abort();
+	}
+	return memory;
+}
+
+void *hp_alloc(size_t count, size_t size)
+{
+	return or_abort(calloc(count ?: 1, size ?: 1));
+}
+
+void *hp_resize(void *memory, size_t count, size_t size)
+{
+	return or_abort(reallocarray(memory, count, size));
+}
+
+int hp_from_hex(const char *text, uint8_t *bytes, size_t room)
+{
+	size_t digits = text ? strlen(text) : 0;
+
+	if (!text || digits % 2 || digits / 2 > room || strspn(text, "0123456789abcdef") != digits)
+		return hp_fail(EINVAL, "expected at most %zu bytes in hex", room);
+	for (size_t i = 0; i < digits / 2; i++)
+		bytes[i] = strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
+	return digits / 2;
+}

@@ -1,0 +1,21 @@
+/* Errors and memory, for the library and the daemon. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Record a message for the user, and return -error. The format may quote hp_error(). */
+int hp_fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The message of this thread's last failure. */
+const char *hp_error(void);
+
+/* These abort if memory runs out, which detaches the programs and so leaves Linux to forward. */
+void *hp_alloc(size_t count, size_t size);
+void *hp_resize(void *memory, size_t count, size_t size);
+
+/* Return the number of bytes, or -EINVAL if the text is not hex or would not fit. */
+int hp_from_hex(const char *text, uint8_t *bytes, size_t room);

@@ -1,0 +1,278 @@
+#include "program.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define TABLES_SECTION ".bss"
+#define CONFIG_SECTION ".rodata.hp_port"
+#define OUTCOMES_MAP "hp_outcomes"
+#define VERIFIER_LOG_BYTES (1 << 20)
+#define VERIFIER_LINES_SHOWN 4
+
+static int kernel_refused(int error, const char *what)
+{
+	if (error == EPERM && geteuid())
+		return hp_fail(error, "loading a BPF program needs root: try sudo");
+	return hp_fail(error, "the kernel refused %s: %s", what, strerror(error));
+}
+
+static struct bpf_object *open_object(const struct hp_program *program)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "hairpin");
+	struct bpf_object *object;
+
+	libbpf_set_print(NULL);
+	object = bpf_object__open_mem(program->elf, program->elf_size, &options);
+	if (!object)
+		hp_fail(errno, "this is not a BPF object file: %s", strerror(errno));
+	return object;
+}
+
+static bool is_shared(const struct bpf_object *object, const struct bpf_map *map)
+{
+	if (bpf_map__is_internal(map))
+		return map == bpf_object__find_map_by_name(object, TABLES_SECTION);
+	return strcmp(bpf_map__name(map), OUTCOMES_MAP);
+}
+
+/* Not left to libbpf, which would copy the tables' zeros into the kernel: some 200 MB. */
+static int create_shared_maps(struct hp_program *program)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, program->maps) {
+		LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = bpf_map__map_flags(map));
+		int fd, err;
+
+		if (!is_shared(program->maps, map))
+			continue;
+		fd = bpf_map_create(bpf_map__type(map), bpf_map__name(map), bpf_map__key_size(map),
+				    bpf_map__value_size(map), bpf_map__max_entries(map), &options);
+		if (fd < 0)
+			return kernel_refused(-fd, "to create a map");
+		err = bpf_map__reuse_fd(map, fd);
+		close(fd);
+		if (err)
+			return kernel_refused(-err, "to share a map");
+	}
+	return 0;
+}
+
+static const struct btf_var_secinfo *find_table_variable(const struct btf *btf, const char *symbol)
+{
+	int id = btf ? btf__find_by_name_kind(btf, TABLES_SECTION, BTF_KIND_DATASEC) : -1;
+	const struct btf_type *section = id > 0 ? btf__type_by_id(btf, id) : NULL;
+
+	for (int i = 0; symbol && section && i < btf_vlen(section); i++) {
+		const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
+		const struct btf_type *type = btf__type_by_id(btf, variable->type);
+
+		if (!strcmp(btf__name_by_offset(btf, type->name_off), symbol))
+			return variable;
+	}
+	return NULL;
+}
+
+static int open_tables(struct hp_program *program)
+{
+	struct bpf_map *map = bpf_object__find_map_by_name(program->maps, TABLES_SECTION);
+	json_t *descriptions = json_object_get(program->manifest, "tables"), *description;
+	size_t i;
+
+	if (map) {
+		void *memory = mmap(NULL, bpf_map__value_size(map), PROT_READ | PROT_WRITE,
+				    MAP_SHARED, bpf_map__fd(map), 0);
+
+		if (memory == MAP_FAILED)
+			return kernel_refused(errno, "to map the tables");
+		program->memory = memory;
+		program->memory_size = bpf_map__value_size(map);
+	}
+	program->tables = hp_alloc(json_array_size(descriptions), sizeof(*program->tables));
+	json_array_foreach(descriptions, i, description) {
+		const char *symbol = json_string_value(json_object_get(description, "symbol"));
+		const struct btf_var_secinfo *variable =
+			find_table_variable(bpf_object__btf(program->maps), symbol);
+		int err;
+
+		if (!variable)
+			return hp_fail(EINVAL,
+				       "the manifest does not describe this program's tables");
+		err = hp_table_init(&program->tables[program->table_count++], description,
+				    (uint8_t *)program->memory + variable->offset, variable->size);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static int read_manifest(struct hp_program *program, const char *text)
+{
+	json_error_t error;
+	int version;
+
+	program->manifest = json_loads(text, 0, &error);
+	if (!program->manifest ||
+	    json_unpack_ex(program->manifest, &error, 0, "{s:i}", "format_version", &version))
+		return hp_fail(EINVAL, "this is not a manifest: %s", error.text);
+	if (version != HP_MANIFEST_VERSION)
+		return hp_fail(EINVAL,
+			       "the manifest has format %d, and this Hairpin reads format %d",
+			       version, HP_MANIFEST_VERSION);
+	return 0;
+}
+
+struct hp_program *hp_program_open(const void *elf, size_t elf_size, const char *manifest)
+{
+	struct hp_program *program = hp_alloc(1, sizeof(*program));
+
+	program->elf = memcpy(hp_alloc(elf_size, 1), elf, elf_size);
+	program->elf_size = elf_size;
+	if (read_manifest(program, manifest) || !(program->maps = open_object(program)) ||
+	    create_shared_maps(program) || open_tables(program)) {
+		hp_program_close(program);
+		return NULL;
+	}
+	return program;
+}
+
+void hp_program_close(struct hp_program *program)
+{
+	if (!program)
+		return;
+	for (size_t i = 0; i < program->table_count; i++)
+		hp_table_destroy(&program->tables[i]);
+	if (program->memory)
+		munmap(program->memory, program->memory_size);
+	bpf_object__close(program->maps);
+	json_decref(program->manifest);
+	free(program->tables);
+	free(program->elf);
+	free(program);
+}
+
+struct hp_table *hp_program_table(struct hp_program *program, const char *name)
+{
+	for (size_t i = 0; i < program->table_count; i++)
+		if (!strcmp(program->tables[i].name, name))
+			return &program->tables[i];
+	return NULL;
+}
+
+int hp_program_map(const struct hp_program *program, const char *symbol)
+{
+	return bpf_object__find_map_fd_by_name(program->maps, symbol);
+}
+
+static void sum_over_cpus(int map, uint32_t key, uint64_t *sums, size_t count)
+{
+	size_t cpus = libbpf_num_possible_cpus();
+	uint64_t *values = hp_alloc(cpus * count, sizeof(*values));
+
+	memset(sums, 0, count * sizeof(*sums));
+	if (!bpf_map_lookup_elem(map, &key, values))
+		for (size_t i = 0; i < cpus * count; i++)
+			sums[i % count] += values[i];
+	free(values);
+}
+
+uint64_t hp_program_counter(const struct hp_program *program, const char *symbol, uint32_t index)
+{
+	uint64_t sum;
+
+	sum_over_cpus(hp_program_map(program, symbol), index, &sum, 1);
+	return sum;
+}
+
+static int share_maps(const struct hp_program *program, struct bpf_object *copy)
+{
+	struct bpf_map *map, *original = NULL;
+
+	bpf_object__for_each_map(map, copy) {
+		int err;
+
+		original = bpf_object__next_map(program->maps, original);
+		if (is_shared(copy, map) && (err = bpf_map__reuse_fd(map, bpf_map__fd(original))))
+			return kernel_refused(-err, "to share a map");
+	}
+	return 0;
+}
+
+static const char *last_lines(const char *text, int count)
+{
+	const char *start = text + strlen(text);
+
+	while (start > text && (start[-1] != '\n' || count--))
+		start--;
+	return start;
+}
+
+static int load_code(struct bpf_object *copy)
+{
+	struct bpf_program *code = bpf_object__next_program(copy, NULL);
+	char *log = hp_alloc(VERIFIER_LOG_BYTES, 1);
+	int err;
+
+	/* Always, so that no port's MTU is limited by the program. */
+	bpf_program__set_flags(code, BPF_F_XDP_HAS_FRAGS);
+	bpf_program__set_log_buf(code, log, VERIFIER_LOG_BYTES);
+	err = bpf_object__load(copy);
+	if (err && *log)
+		hp_fail(-err, "the kernel's verifier refused the program:\n%s",
+			last_lines(log, VERIFIER_LINES_SHOWN));
+	else if (err)
+		kernel_refused(-err, "the program");
+	free(log);
+	return err;
+}
+
+struct bpf_object *hp_copy_load(const struct hp_program *program,
+				const struct hp_port_config *config)
+{
+	struct bpf_object *copy = open_object(program);
+
+	if (!copy)
+		return NULL;
+	if (config) {
+		struct bpf_map *map = bpf_object__find_map_by_name(copy, CONFIG_SECTION);
+
+		if (!map || bpf_map__set_initial_value(map, config, sizeof(*config))) {
+			hp_fail(EINVAL, "the program was not compiled for a port by this Hairpin");
+			goto fail;
+		}
+	}
+	if (share_maps(program, copy) || load_code(copy))
+		goto fail;
+	return copy;
+fail:
+	bpf_object__close(copy);
+	return NULL;
+}
+
+int hp_copy_fd(const struct bpf_object *copy)
+{
+	return bpf_program__fd(bpf_object__next_program(copy, NULL));
+}
+
+void hp_copy_outcomes(const struct bpf_object *copy, uint64_t outcomes[HP_OUTCOMES])
+{
+	sum_over_cpus(bpf_object__find_map_fd_by_name(copy, OUTCOMES_MAP), 0, outcomes,
+		      HP_OUTCOMES);
+}
+
+int hp_copy_run(const struct bpf_object *copy, uint8_t *packet, uint32_t *size, uint32_t room)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet, .data_size_in = *size,
+		    .data_out = packet, .data_size_out = room);
+	int err = bpf_prog_test_run_opts(hp_copy_fd(copy), &run);
+
+	if (err)
+		return kernel_refused(-err, "to run the program on that packet");
+	*size = run.data_size_out;
+	return run.retval;
+}

@@ -1,0 +1,366 @@
+#include "table.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <readers.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct record_use {
+	uint32_t index, entries;
+};
+
+/* A prefix with its spare bits cleared: as readers want it, and as `entries` is keyed. */
+struct prefix {
+	__u64 words[HP_MAX_KEY_BITS / 64];
+	uint8_t entry_key[HP_MAX_KEY_BYTES + sizeof(uint16_t)];
+};
+
+static size_t bytes_for(unsigned int bits)
+{
+	return (bits + 7) / 8;
+}
+
+static struct prefix make_prefix(const struct hp_table *table, const uint8_t *key, uint16_t length)
+{
+	struct prefix prefix = { 0 };
+
+	memcpy(prefix.entry_key, key, bytes_for(length));
+	if (length % 8)
+		prefix.entry_key[length / 8] &= 0xff00 >> length % 8;
+	memcpy(prefix.words, prefix.entry_key, sizeof(prefix.words));
+	for (size_t i = 0; i * 64 < length; i++)
+		prefix.words[i] = be64toh(prefix.words[i]);
+	memcpy(prefix.entry_key + bytes_for(table->key_width), &length, sizeof(length));
+	return prefix;
+}
+
+static unsigned int action_of(const struct hp_table *table, uint32_t word)
+{
+	return (word & ((1U << table->action_bits) - 1)) - 1;
+}
+
+static uint8_t *record_of(const struct hp_table *table, uint32_t word)
+{
+	return table->records + (word >> table->action_bits) * table->record_bytes;
+}
+
+static uint32_t take_record(struct hp_table *table, const uint8_t *data, size_t size)
+{
+	uint8_t padded[HP_MAX_DATA_BYTES] = { 0 };
+	struct record_use *use;
+
+	memcpy(padded, data, size);
+	use = hp_dict_add(&table->record_uses, padded);
+	if (!use->index) {
+		use->index = hp_pool_take(&table->record_pool, &table->unused_records, 1);
+		if (!use->index) {
+			hp_dict_remove(&table->record_uses, use);
+			return 0;
+		}
+		memcpy(table->records + use->index * table->record_bytes, padded,
+		       table->record_bytes);
+	}
+	use->entries++;
+	return use->index;
+}
+
+/* The word for an action and its data, or 0 if it needs a record and none is left. */
+static uint32_t take_word(struct hp_table *table, unsigned int action, const uint8_t *data)
+{
+	unsigned int bits = table->actions[action].bits;
+	uint32_t payload = 0;
+
+	if (table->actions[action].is_inline) {
+		for (size_t i = 0; i < bytes_for(bits); i++)
+			payload = payload << 8 | data[i];
+		payload >>= -bits % 8;
+	} else if (!(payload = take_record(table, data, bytes_for(bits)))) {
+		return 0;
+	}
+	return payload << table->action_bits | (action + 1);
+}
+
+static void release_word(struct hp_table *table, uint32_t word)
+{
+	struct record_use *use;
+
+	if (!word || table->actions[action_of(table, word)].is_inline)
+		return;
+	use = hp_dict_find(&table->record_uses, record_of(table, word));
+	if (--use->entries)
+		return;
+	hp_pool_retire(&table->record_pool, use->index);
+	hp_dict_remove(&table->record_uses, use);
+}
+
+static int check_length(const struct hp_table *table, unsigned int length)
+{
+	if (length > table->key_width || (table->is_hash && length < table->key_width))
+		return hp_fail(EINVAL, "%s: no entry can have a prefix of %u bits", table->name,
+			       length);
+	return 0;
+}
+
+static int check_action(const struct hp_table *table, unsigned int action)
+{
+	if (action >= table->action_count)
+		return hp_fail(EINVAL, "%s: there is no action %u", table->name, action);
+	return 0;
+}
+
+static int full(const struct hp_table *table)
+{
+	return hp_fail(ENOSPC, "%s: the table is full", table->name);
+}
+
+int hp_table_set(struct hp_table *table, const uint8_t *key, unsigned int length,
+		 unsigned int action, const uint8_t *data)
+{
+	struct prefix prefix;
+	uint32_t word, *entry;
+
+	if (check_length(table, length) || check_action(table, action))
+		return -EINVAL;
+	prefix = make_prefix(table, key, length);
+	word = take_word(table, action, data);
+	if (!word)
+		return full(table);
+	if (table->is_hash ? !hp_hash_set(&table->hash, prefix.words, word) :
+			     !hp_trie_set(&table->trie, prefix.words, length, word)) {
+		release_word(table, word);
+		return full(table);
+	}
+	entry = hp_dict_add(&table->entries, prefix.entry_key);
+	table->entries_by_length[length] += !*entry;
+	release_word(table, *entry);
+	*entry = word;
+	return 0;
+}
+
+/* The word of the longest prefix of `key` that is shorter than *length, and its length. */
+static uint32_t find_shorter(const struct hp_table *table, const uint8_t *key, unsigned int *length)
+{
+	while (*length) {
+		const uint32_t *entry;
+		struct prefix prefix;
+
+		if (!table->entries_by_length[--*length])
+			continue;
+		prefix = make_prefix(table, key, *length);
+		entry = hp_dict_find(&table->entries, prefix.entry_key);
+		if (entry)
+			return *entry;
+	}
+	return 0;
+}
+
+int hp_table_remove(struct hp_table *table, const uint8_t *key, unsigned int length)
+{
+	struct prefix prefix;
+	uint32_t *entry;
+
+	if (check_length(table, length))
+		return -EINVAL;
+	prefix = make_prefix(table, key, length);
+	entry = hp_dict_find(&table->entries, prefix.entry_key);
+	if (!entry)
+		return hp_fail(ENOENT, "%s: there is no such entry", table->name);
+
+	if (table->is_hash) {
+		hp_hash_remove(&table->hash, prefix.words);
+	} else {
+		unsigned int shorter_length = length;
+		uint32_t shorter_word = find_shorter(table, key, &shorter_length);
+
+		hp_trie_remove(&table->trie, prefix.words, length, shorter_length, shorter_word);
+	}
+	table->entries_by_length[length]--;
+	release_word(table, *entry);
+	hp_dict_remove(&table->entries, entry);
+	return 0;
+}
+
+int hp_table_set_default(struct hp_table *table, unsigned int action, const uint8_t *data)
+{
+	uint32_t word, old = *table->default_word;
+
+	if (check_action(table, action))
+		return -EINVAL;
+	word = take_word(table, action, data);
+	if (!word)
+		return full(table);
+	hp_publish(table->default_word, word);
+	release_word(table, old);
+	return 0;
+}
+
+void hp_table_abandon(struct hp_table *table, const uint8_t *key, unsigned int action,
+		      const uint8_t *data)
+{
+	struct prefix prefix = make_prefix(table, key, table->key_width);
+
+	hp_trie_abandon(&table->trie, prefix.words, take_word(table, action, data));
+}
+
+void hp_table_clear(struct hp_table *table)
+{
+	hp_dict_for_each(uint32_t, entry, &table->entries)
+		release_word(table, *entry);
+	hp_dict_clear(&table->entries);
+	memset(table->entries_by_length, 0, sizeof(table->entries_by_length));
+
+	if (table->is_hash) {
+		memset(table->hash.buckets, 0, sizeof(uint32_t) << table->hash.bucket_bits);
+		hp_hash_destroy(&table->hash);
+		hp_hash_init(&table->hash);
+	} else {
+		memset(table->trie.cells, 0, sizeof(uint32_t) << table->trie.first_stride);
+		hp_trie_destroy(&table->trie);
+		hp_trie_init(&table->trie);
+	}
+	/* Nodes are about to be used afresh, and a reader may still be in one. */
+	hp_wait_for_readers();
+}
+
+int hp_table_match(const struct hp_table *table, const uint8_t *key, uint8_t *data)
+{
+	struct prefix prefix = make_prefix(table, key, table->key_width);
+	const struct hp_hash *hash = &table->hash;
+	const struct hp_trie *trie = &table->trie;
+	const struct hp_action *action;
+	uint32_t word = 0;
+
+	if (table->is_hash)
+		word = hp_hash_find(hash->buckets, hash->bucket_bits, hp_hash_nodes(hash),
+				    hash->node_count, prefix.words, hash->key_words);
+	else if (trie->width)
+		word = hp_trie_find(trie->cells, trie->cell_count, prefix.words, trie->width,
+				    trie->first_stride, trie->second_stride);
+	if (!word)
+		return -ENOENT;
+
+	action = &table->actions[action_of(table, word)];
+	memset(data, 0, bytes_for(action->bits));
+	if (action->is_inline)
+		hp_put_bits(data, 0, action->bits, word >> table->action_bits);
+	else
+		memcpy(data, record_of(table, word), bytes_for(action->bits));
+	return action_of(table, word);
+}
+
+int hp_table_action(const struct hp_table *table, const char *name)
+{
+	for (unsigned int i = 0; i < table->action_count; i++)
+		if (!strcmp(table->actions[i].name, name))
+			return i;
+	return -1;
+}
+
+void hp_put_bits(uint8_t *bytes, unsigned int offset, unsigned int width, uint64_t value)
+{
+	for (unsigned int bit = offset; bit < offset + width; bit++)
+		bytes[bit / 8] |= (value >> (offset + width - 1 - bit) & 1) << (7 - bit % 8);
+}
+
+void hp_table_destroy(struct hp_table *table)
+{
+	hp_hash_destroy(&table->hash);
+	hp_trie_destroy(&table->trie);
+	hp_dict_clear(&table->entries);
+	hp_dict_clear(&table->record_uses);
+	hp_pool_clear(&table->record_pool);
+	free(table->actions);
+}
+
+/* ---- Setting a table up from the manifest */
+
+static int unpack_actions(struct hp_table *table, json_t *actions)
+{
+	table->action_count = json_array_size(actions);
+	table->action_bits = 32 - __builtin_clz(table->action_count | 1);
+	table->actions = hp_alloc(table->action_count, sizeof(*table->actions));
+	for (unsigned int i = 0; i < table->action_count; i++) {
+		struct hp_action *action = &table->actions[i];
+
+		if (json_unpack(json_array_get(actions, i), "{s:s, s:o, s:i, s:b}", "name",
+				&action->name, "parameters", &action->parameters, "bits",
+				&action->bits, "inline", &action->is_inline))
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int unpack_structure(struct hp_table *table, json_t *description, uint8_t *memory,
+			    size_t size)
+{
+	uint32_t *index = (uint32_t *)(memory + HP_TABLE_HEADER_BYTES);
+	struct hp_hash *hash = &table->hash;
+	struct hp_trie *trie = &table->trie;
+	json_int_t offset, count, bytes;
+
+	if (json_unpack(description, "{s:{s:I, s:I, s:I}}", "records", "offset", &offset, "count",
+			&count, "bytes", &bytes) ||
+	    (size_t)(offset + count * bytes) != size)
+		return -EINVAL;
+	table->default_word = (uint32_t *)memory;
+	table->records = memory + offset;
+	table->record_bytes = bytes;
+	table->record_uses = HP_DICT(bytes, sizeof(struct record_use));
+	table->unused_records = (struct hp_arena){ 1, count };
+
+	table->is_hash = !json_unpack(description, "{s:{s:i, s:i, s:i}}", "hash", "bucket_bits",
+				      &hash->bucket_bits, "nodes", &hash->node_count, "key_words",
+				      &hash->key_words);
+	if (table->is_hash) {
+		hash->buckets = index;
+		hp_hash_init(hash);
+		return 0;
+	}
+	if (json_unpack(description, "{s:{s:i, s:i, s:i}}", "trie", "first_stride",
+			&trie->first_stride, "second_stride", &trie->second_stride, "cells",
+			&trie->cell_count))
+		return -EINVAL;
+	trie->cells = index;
+	trie->width = table->key_width;
+	hp_trie_init(trie);
+	return 0;
+}
+
+/* Write an entry of the program's own or, if it has no key, the default action. */
+static int write_declared(struct hp_table *table, json_t *entry)
+{
+	uint8_t key[HP_MAX_KEY_BYTES] = { 0 }, data[HP_MAX_DATA_BYTES] = { 0 };
+	const char *key_hex = NULL, *data_hex;
+	int action, length = 0;
+
+	if (json_unpack(entry, "{s?s, s?i, s:i, s:s}", "key", &key_hex, "prefix_length", &length,
+			"action", &action, "data", &data_hex) ||
+	    hp_from_hex(key_hex ?: "", key, sizeof(key)) < 0 ||
+	    hp_from_hex(data_hex, data, sizeof(data)) < 0)
+		return hp_fail(EINVAL, "%s: the manifest has a malformed entry", table->name);
+	if (!key_hex)
+		return hp_table_set_default(table, action, data);
+	return hp_table_set(table, key, length, action, data);
+}
+
+int hp_table_init(struct hp_table *table, json_t *description, void *memory, size_t size)
+{
+	json_t *actions, *entries, *entry, *default_action;
+	size_t i;
+	int err;
+
+	*table = (struct hp_table){ .description = description };
+	table->role = json_string_value(json_object_get(description, "role"));
+	if (json_unpack(description, "{s:s, s:i, s:o, s:o, s:o}", "name", &table->name, "key_width",
+			&table->key_width, "actions", &actions, "entries", &entries, "default",
+			&default_action) ||
+	    unpack_actions(table, actions) || unpack_structure(table, description, memory, size))
+		return hp_fail(EINVAL, "the manifest does not describe this program's tables");
+	table->entries = HP_DICT(bytes_for(table->key_width) + sizeof(uint16_t), sizeof(uint32_t));
+
+	json_array_foreach(entries, i, entry)
+		if ((err = write_declared(table, entry)))
+			return err;
+	return write_declared(table, default_action);
+}

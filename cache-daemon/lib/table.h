@@ -1,0 +1,74 @@
+/*
+ * A P4 table: entries by key, over the structure that the compiler chose for it.
+ *
+ * Keys and action data are strings of bits, most significant first, laid out as the manifest says.
+ * An exact table's entries have the key's full width as their prefix length.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "dict.h"
+#include "hash.h"
+#include "trie.h"
+
+#define HP_MAX_KEY_BYTES (HP_MAX_KEY_BITS / 8)
+#define HP_MAX_DATA_BYTES 256
+
+struct hp_action {
+	const char *name;
+	json_t *parameters;
+	int bits, is_inline;
+};
+
+struct hp_table {
+	const char *name, *role;
+	json_t *description;
+	unsigned int key_width, action_count, action_bits;
+	struct hp_action *actions;
+
+	uint32_t *default_word;
+	bool is_hash;
+	struct hp_hash hash;
+	struct hp_trie trie;
+
+	struct hp_dict entries; /* key and prefix length -> word */
+	uint32_t entries_by_length[HP_MAX_KEY_BITS + 1];
+
+	/* Entries with the same data share a record, which keeps the hot ones in the CPU's cache.
+	 */
+	uint8_t *records;
+	size_t record_bytes;
+	struct hp_dict record_uses;
+	struct hp_arena unused_records;
+	struct hp_pool record_pool;
+};
+
+/* Take over zeroed memory, and write the program's default action and entries to it. */
+int hp_table_init(struct hp_table *table, json_t *description, void *memory, size_t size);
+void hp_table_destroy(struct hp_table *table);
+
+/* Each returns 0, or a negative errno and changes nothing: -ENOSPC if the table is full. */
+int hp_table_set(struct hp_table *table, const uint8_t *key, unsigned int length,
+		 unsigned int action, const uint8_t *data);
+int hp_table_remove(struct hp_table *table, const uint8_t *key, unsigned int length);
+int hp_table_set_default(struct hp_table *table, unsigned int action, const uint8_t *data);
+
+/*
+ * After -ENOSPC from an LPM table: keep a shorter prefix from catching the key's traffic, by
+ * giving the range around it to an action with inline data. Only hp_table_clear() undoes this.
+ */
+void hp_table_abandon(struct hp_table *table, const uint8_t *key, unsigned int action,
+		      const uint8_t *data);
+
+/* Remove all entries. No program may act on a lookup meanwhile: it could see any of them. */
+void hp_table_clear(struct hp_table *table);
+
+/* What a program would find: the action, with its data copied out, or -ENOENT on a miss. */
+int hp_table_match(const struct hp_table *table, const uint8_t *key, uint8_t *data);
+
+/* The index of an action, or -1 if the table does not list it. */
+int hp_table_action(const struct hp_table *table, const char *name);
+
+/* Write a number of up to 64 bits into a zeroed place in a key, or in action data. */
+void hp_put_bits(uint8_t *bytes, unsigned int offset, unsigned int width, uint64_t value);

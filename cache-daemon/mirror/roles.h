@@ -1,0 +1,95 @@
+/* The program's tables, by their @linux roles. hairpin.p4 is the other side of this contract. */
+#pragma once
+
+#include "lib/program.h"
+#include "netlink/messages.h"
+
+#define MAX_ARGUMENTS 7
+
+/* The members of reason_t that the daemon gives. Their numbers come from the manifest. */
+#define DAEMON_REASONS(X)    \
+	X(unknown_interface) \
+	X(forwarding_off)    \
+	X(own_source)        \
+	X(local)             \
+	X(no_route)          \
+	X(special_route)     \
+	X(no_neighbour)      \
+	X(link_down)         \
+	X(slow_interface)    \
+	X(behind)            \
+	X(table_full)        \
+	X(bypass)            \
+	X(firewall)          \
+	X(nat)               \
+	X(ipsec)             \
+	X(rules)             \
+	X(rp_filter)         \
+	X(qdisc)             \
+	X(tc)
+
+#define AS_ENUMERATOR(name) REASON_##name,
+enum reason { NO_REASON, DAEMON_REASONS(AS_ENUMERATOR) REASON_COUNT };
+
+/* This and the reasons after it can be waived. */
+#define FIRST_GATE REASON_firewall
+
+extern const char *const reason_names[REASON_COUNT];
+
+enum action { LEAVE_TO_STACK, LEAVE_TO_FIB, RECEIVE, VIA, SPREAD, ON_LINK, FORWARD, ACTION_COUNT };
+
+/* An action, with its data in the order of its parameters. The first two take an enum reason. */
+struct answer {
+	enum action action;
+	uint64_t arguments[MAX_ARGUMENTS];
+};
+
+static inline struct answer to_stack(enum reason reason)
+{
+	return (struct answer){ LEAVE_TO_STACK, { reason } };
+}
+
+struct role {
+	struct hp_table *table; /* NULL if the program has none; writes are then ignored */
+	const uint8_t *reasons;
+	bool has_overflowed;
+	struct bound_action {
+		int index; /* -1 if the table does not list it */
+		struct {
+			int offset, width;
+		} parameters[MAX_ARGUMENTS];
+	} actions[ACTION_COUNT];
+};
+
+struct roles {
+	struct role interfaces, groups, next_hops;
+	struct role sources[FAMILIES], routes[FAMILIES], neighbours[FAMILIES];
+	const char *stale_use; /* the counter's symbol, or NULL */
+	uint8_t reasons[REASON_COUNT];
+};
+
+int roles_bind(struct roles *roles, struct hp_program *program);
+
+/* The role's member for a name in the manifest, or NULL. */
+struct role *roles_find(struct roles *roles, const char *name);
+
+bool role_has(const struct role *role, enum action action);
+
+/*
+ * Keys are as in the table. These hand on to the stack where the table lacks leave_to_fib.
+ * role_set() returns false, and notes the overflow, if the table is full.
+ */
+bool role_set(struct role *role, const uint8_t *key, unsigned int length, struct answer answer);
+void role_remove(struct role *role, const uint8_t *key, unsigned int length);
+void role_set_default(struct role *role, struct answer answer);
+void role_abandon(struct role *role, const uint8_t *key, struct answer answer);
+void role_clear(struct role *role);
+
+static inline uint64_t mac_number(const uint8_t mac[ETH_ALEN])
+{
+	uint64_t number = 0;
+
+	for (int i = 0; i < ETH_ALEN; i++)
+		number = number << 8 | mac[i];
+	return number;
+}

@@ -1,0 +1,76 @@
+#include "socket.h"
+
+#include <errno.h>
+#include <string.h>
+
+void (*netlink_on_progress)(void);
+
+struct mnl_socket *netlink_open(int protocol)
+{
+	struct mnl_socket *socket = mnl_socket_open2(protocol, SOCK_CLOEXEC);
+
+	if (socket && mnl_socket_bind(socket, 0, MNL_SOCKET_AUTOPID)) {
+		mnl_socket_close(socket);
+		return NULL;
+	}
+	return socket;
+}
+
+void netlink_close(struct mnl_socket *socket)
+{
+	if (socket)
+		mnl_socket_close(socket);
+}
+
+void *netlink_begin(struct request *request, uint16_t type, uint16_t flags, size_t header_size)
+{
+	memset(request, 0, sizeof(*request));
+	mnl_nlmsg_put_header(request);
+	request->header.nlmsg_type = type;
+	request->header.nlmsg_flags = NLM_F_REQUEST | flags;
+	return mnl_nlmsg_put_extra_header(&request->header, header_size);
+}
+
+int netlink_ask(struct mnl_socket *socket, struct request *request, message_handler *handle,
+		void *context)
+{
+	static uint32_t sequence;
+	_Alignas(struct nlmsghdr) uint8_t buffer[NETLINK_BUFFER_BYTES];
+	bool disturbed = false;
+
+	request->header.nlmsg_seq = ++sequence;
+	if ((request->header.nlmsg_flags & NLM_F_DUMP) != NLM_F_DUMP)
+		request->header.nlmsg_flags |= NLM_F_ACK;
+	if (mnl_socket_sendto(socket, request, request->header.nlmsg_len) < 0)
+		return -errno;
+
+	for (;;) {
+		int size = mnl_socket_recvfrom(socket, buffer, sizeof(buffer));
+		const struct nlmsghdr *message = (const struct nlmsghdr *)buffer;
+
+		if (size < 0)
+			return -errno;
+		if (netlink_on_progress)
+			netlink_on_progress();
+		for (; mnl_nlmsg_ok(message, size); message = mnl_nlmsg_next(message, &size)) {
+			if (message->nlmsg_seq != request->header.nlmsg_seq)
+				continue;
+			disturbed |= !!(message->nlmsg_flags & NLM_F_DUMP_INTR);
+			if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
+				return *(int *)mnl_nlmsg_get_payload(message) ?:
+					       disturbed		      ? -EINTR :
+										0;
+			if (handle)
+				handle(message, context);
+		}
+	}
+}
+
+int netlink_dump(struct mnl_socket *socket, uint16_t type, uint8_t family, size_t header_size,
+		 message_handler *handle, void *context)
+{
+	struct request request;
+
+	*(uint8_t *)netlink_begin(&request, type, NLM_F_DUMP, header_size) = family;
+	return netlink_ask(socket, &request, handle, context);
+}

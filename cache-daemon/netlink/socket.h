@@ -1,0 +1,36 @@
+/* Requests, dumps and attributes, on top of libmnl. */
+#pragma once
+
+#include <libmnl/libmnl.h>
+
+#include "lib/base.h"
+
+/* The kernel fills no more than this for one read of a dump. */
+#define NETLINK_BUFFER_BYTES 32768
+
+struct request {
+	struct nlmsghdr header;
+	uint8_t payload[1024];
+};
+
+typedef void message_handler(const struct nlmsghdr *message, void *context);
+
+struct mnl_socket *netlink_open(int protocol);
+void netlink_close(struct mnl_socket *socket);
+
+/* Start a request, and return its zeroed family header. */
+void *netlink_begin(struct request *request, uint16_t type, uint16_t flags, size_t header_size);
+
+/*
+ * Send a request, and give each reply to `handle`, which must not use the socket. Returns 0 or a
+ * negative errno; -EINTR means that the dump is whole but that a change disturbed it.
+ */
+int netlink_ask(struct mnl_socket *socket, struct request *request, message_handler *handle,
+		void *context);
+
+/* Dump all objects of one address family. */
+int netlink_dump(struct mnl_socket *socket, uint16_t type, uint8_t family, size_t header_size,
+		 message_handler *handle, void *context);
+
+/* Called for each part of a reply, so that a long dump does not look like a hang. */
+extern void (*netlink_on_progress)(void);

@@ -1,0 +1,31 @@
+"""The `hairpin` command."""
+
+import signal
+import sys
+
+import typer
+
+from hairpin_p4.errors import HairpinError
+
+from . import labs, programs, router
+
+app = typer.Typer(
+    help="P4 on XDP: compile and test programs, route with them, and measure them.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for part in (programs, router, labs):
+    app.add_typer(part.app)
+
+
+def main() -> None:
+    # Being told to end cleans up as Ctrl-C does.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="hairpin")
+    except HairpinError as error:
+        is_diagnostic = hasattr(error, "diagnostics")
+        print(error if is_diagnostic else f"hairpin: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,137 @@
+"""The commands that start, stop and question a running instance."""
+
+import time
+from collections.abc import Callable
+from ipaddress import ip_address, ip_network
+from typing import Annotated, TypeVar
+
+import typer
+from rich.live import Live
+
+from hairpin_daemon import client
+from hairpin_daemon.client import Gate, Mode, Options
+
+from . import views
+from .common import IncludeDirs, Json, ProgramOption, console, print_json
+
+Parsed = TypeVar("Parsed")
+
+app = typer.Typer()
+
+
+def _parse(parser: Callable[[str], Parsed], text: str) -> Parsed:
+    try:
+        return parser(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+@app.command()
+def up(
+    interfaces: Annotated[list[str], typer.Argument(metavar="IFACE...", help="The ports.")],
+    program: ProgramOption = "router",
+    include: IncludeDirs = None,
+    mode: Annotated[Mode, typer.Option(help="auto is native where the driver has it.")] = Mode.AUTO,
+    waive: Annotated[
+        list[Gate] | None, typer.Option(help="Stay fast, and so bypass what this gate protects.")
+    ] = None,
+    bypass_from: Annotated[
+        list[str] | None, typer.Option(metavar="PREFIX", help="Leave these sources to the stack.")
+    ] = None,
+    bypass_to: Annotated[
+        list[str] | None, typer.Option(metavar="PREFIX", help="Leave these destinations to it.")
+    ] = None,
+    watchdog: Annotated[
+        float,
+        typer.Option(min=0.5, max=3600, metavar="SECONDS", help="Detach after a hang this long."),
+    ] = Options.watchdog_seconds,
+    foreground: Annotated[
+        bool, typer.Option("--foreground", help="Become the daemon, for systemd.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Attach a program, or replace the running one, and return once its tables are in step.
+
+    Example: sudo hairpin up eth0 eth1
+    """
+    options = Options(
+        program=program,
+        include_dirs=include or (),
+        mode=mode,
+        waive=waive or (),
+        bypass_from=[_parse(ip_network, text) for text in bypass_from or ()],
+        bypass_to=[_parse(ip_network, text) for text in bypass_to or ()],
+        watchdog_seconds=watchdog,
+    )
+    if foreground:
+        client.run_in_foreground(interfaces, options)
+    (print_json if as_json else views.print_status)(client.up(interfaces, options))
+
+
+@app.command()
+def down() -> None:
+    """Detach the program and stop the daemon. Linux goes on forwarding."""
+    client.down()
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """Show where the program runs, what closes the fast path, and how full the tables are."""
+    (print_json if as_json else views.print_status)(client.request("status"))
+
+
+@app.command()
+def stats(
+    watch: Annotated[bool, typer.Option("--watch", help="Show rates, once a second.")] = False,
+    prometheus: Annotated[
+        bool, typer.Option("--prometheus", help="Print Prometheus's text format.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Count packets by port, by the tier that took them, and by the reason."""
+    if watch + prometheus + as_json > 1:
+        raise typer.BadParameter("choose one of --watch, --prometheus and --json")
+    current = client.request("stats")
+    if prometheus:
+        from hairpin_daemon.metrics import prometheus_text
+
+        print(prometheus_text(client.request("status"), current), end="")
+    elif as_json:
+        print_json(current)
+    elif watch:
+        _watch(current)
+    else:
+        console.print(views.stats_table(current))
+
+
+def _watch(current: client.Report) -> None:
+    with Live(views.stats_table(current), console=console, auto_refresh=False) as live:
+        while True:
+            earlier, start = current, time.monotonic()
+            time.sleep(1)
+            current = client.request("stats")
+            view = views.stats_table(current, earlier, time.monotonic() - start)
+            live.update(view, refresh=True)
+            if not console.is_terminal:
+                console.print(view, "")
+
+
+@app.command()
+def explain(
+    destination: Annotated[str, typer.Argument(metavar="ADDRESS", help="The destination.")],
+    interface: Annotated[str, typer.Option("--in", metavar="IFACE", help="A port or a VLAN.")],
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="ADDRESS", help="The source.")
+    ] = None,
+    size: Annotated[int, typer.Option(min=48, max=2900, help="Of the IP packet, in bytes.")] = 64,
+    as_json: Json = False,
+) -> None:
+    """Say which tier would forward a packet, where to, and why not a faster one.
+
+    Example: sudo hairpin explain 203.0.113.7 --in eth0
+    """
+    from hairpin_daemon.explain import explain
+
+    sender = _parse(ip_address, source) if source else None
+    answer = explain(_parse(ip_address, destination), interface, sender, size)
+    (print_json if as_json else views.print_explanation)(answer)

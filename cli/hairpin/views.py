@@ -1,0 +1,89 @@
+"""Reports as people read them."""
+
+from rich.table import Table
+
+from hairpin_daemon.client import Report
+from hairpin_daemon.reasons import MEANINGS
+
+from .common import console, table
+
+_TIERS = {"xdp": "the P4 program", "fib": "the FIB helper", "stack": "Linux's stack"}
+
+
+def print_status(status: Report) -> None:
+    state = "in step with Linux" if status["in_step"] else "catching up; Linux forwards meanwhile"
+    print(f"{status['program']}: {state} (hairpind {status['pid']})")
+    for port in status["ports"]:
+        vlans = f", VLANs: {len(port['vlans'])}" if port["vlans"] else ""
+        print(f"port {port['name']}: {port['mode']} XDP, driver {port['driver']}{vlans}")
+        for note in port["notes"]:
+            print(f"  note: {note}")
+    for gate in status["gates"]:
+        print(_gate(gate))
+    for each in status["bypass"]:
+        side = "from" if each["source"] else "to"
+        print(f"bypass: {side} {each['address']}/{each['length']} goes through the stack")
+    if status["tables"]:
+        full = "full: the rest goes to a slower tier"
+        rows = (
+            (each["name"], each["role"] or "", f"{each['entries']:,}", full if each["full"] else "")
+            for each in status["tables"]
+        )
+        print()
+        console.print(table(["table", "role", ">entries", ""], rows))
+
+
+def stats_table(stats: Report, earlier: Report | None = None, seconds: float = 1) -> Table:
+    def key(row: Report) -> tuple[str, str, str]:
+        return row["port"], row["tier"], row["reason"]
+
+    before = {key(row): row["packets"] for row in earlier["counters"]} if earlier else {}
+    rows = []
+    for row in stats["counters"]:
+        rate = max(row["packets"] - before.get(key(row), 0), 0) / seconds
+        last = f"{rate:,.0f}" if earlier else MEANINGS.get(row["reason"], "")
+        rows.append((*key(row), f"{row['packets']:,}", last))
+    return table(
+        ["port", "tier", "reason", ">packets", ">a second" if earlier else "meaning"], rows
+    )
+
+
+def print_explanation(answer: Report) -> None:
+    print(f"{answer['source']} to {answer['destination']}, in by {answer['interface']}")
+    print(f"tier:   {answer['tier']} ({_TIERS[answer['tier']]})")
+    print(f"reason: {answer['reason']} ({answer['meaning']})")
+    for gate in answer["gates"]:
+        print(f"        {_gate(gate)}")
+    if output := answer["output"]:
+        vlan = f", VLAN {output['vlan']}" if output["vlan"] else ""
+        print(f"out:    {output['port']}{vlan}, to {output['mac']}")
+    print("Linux: ", ", ".join(f"{name} {value}" for name, value in answer["linux"].items()))
+
+
+def print_results(document: Report) -> None:
+    settings = (f"{name.replace('_', ' ')} {value}" for name, value in document["settings"].items())
+    print(f"\n{document['scenario']} ({document['provenance']}): {', '.join(settings)}\n")
+    rows = (
+        (
+            row["name"],
+            f"{row['median']:.2f}",
+            row["unit"],
+            f"{row['lowest']:.2f} to {row['highest']:.2f}" if len(row["samples"]) > 1 else "",
+            f"{row['times_fib']:.2f}" if row["times_fib"] else "",
+        )
+        for row in document["rows"]
+    )
+    has_ratios = any(row["times_fib"] for row in document["rows"])
+    console.print(
+        table(["", ">median", "unit", ">range", ">times fib" if has_ratios else ""], rows)
+    )
+
+
+def _gate(gate: Report) -> str:
+    families = " and ".join(family.replace("ip", "IP") for family in gate["families"])
+    ways = " or ".join(gate["directions"])
+    traffic = (
+        f"{families} {ways} by {gate['interface']}" if gate["interface"] else f"all {families}"
+    )
+    effect = "is waived for" if gate["waived"] else f"sends to {_TIERS[gate['tier']]}"
+    return f"gate {gate['name']} {effect} {traffic}: {gate['cause']}"

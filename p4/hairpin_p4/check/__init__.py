@@ -1,0 +1,57 @@
+"""Checking: a syntax tree to a typed tree, or to a list of what is wrong with it."""
+
+from ..errors import CompileError
+from ..parse import syntax
+from ..source import ProgramError, Source, Span
+from . import blocks, tree, type_declarations, types
+from .scope import Scope
+from .statements import declare_constant
+
+
+def check(program: syntax.Start, source: Source) -> tree.Program:
+    scope = Scope()
+    declarations = []
+    for node in program.declarations:
+        with scope.recovering(node):
+            if declaration := _declare(node, scope, source):
+                declarations.append(declaration)
+    if scope.problems:
+        raise CompileError([source.diagnose(problem) for problem in scope.problems])
+
+    main = scope.names.get("main")
+    if not isinstance(main, tree.Instance):
+        end = len(source.text.rstrip())
+        example = "xdp(MyParser(), MyControl(), MyDeparser()) main;"
+        raise ProgramError(Span(end, end), f"the program has no main, such as: {example}")
+    enums = {name: each for name, each in scope.names.items() if isinstance(each, types.Enum)}
+    return tree.Program(declarations, main, enums, scope.errors)
+
+
+def _declare(node: syntax.Node, scope: Scope, source: Source) -> tree.Declaration | None:
+    """Return the declaration if it leaves more than a name behind."""
+    match node:
+        case syntax.Block():
+            return blocks.declare_block(node, scope, source)
+        case syntax.Function():
+            return blocks.declare_function(node, scope)
+        case syntax.Action():
+            return blocks.declare_action(node, scope)
+        case syntax.Instantiation():
+            return blocks.declare_instance(node, scope)
+        case syntax.Constant():
+            declare_constant(node, scope)
+        case syntax.Typedef():
+            type_declarations.declare_typedef(node, scope)
+        case syntax.Struct():
+            type_declarations.declare_struct(node, scope)
+        case syntax.Enum():
+            type_declarations.declare_enum(node, scope)
+        case syntax.MemberList():
+            type_declarations.declare_members(node, scope)
+        case syntax.ExternObject():
+            type_declarations.declare_extern(node, scope)
+        case syntax.ExternFunction():
+            scope.overload(node.name, type_declarations.check_prototype(node, scope.nested()))
+        case syntax.BlockType():
+            scope.declare(node.name, type_declarations.check_signature(node, scope.nested()))
+    return None

@@ -1,0 +1,142 @@
+"""Checking statements."""
+
+from collections.abc import Iterable
+
+from ..parse import syntax
+from ..source import ProgramError, suggestion, unsupported
+from . import operators, tree, types
+from .calls import require_writable
+from .conversions import convert, is_constant
+from .expressions import check_expression, check_type, meaning_of
+from .scope import Scope
+
+
+def check_statements(nodes: Iterable[syntax.Statement], scope: Scope) -> list[tree.Statement]:
+    checked = []
+    for node in nodes:
+        with scope.recovering(node):
+            checked += _statement(node, scope)
+    return checked
+
+
+def declare_constant(node: syntax.Constant, scope: Scope) -> None:
+    value = convert(check_expression(node.value, scope), check_type(node.type, scope))
+    if not is_constant(value):
+        raise ProgramError(value.span, "a constant's value must be known when compiling")
+    scope.declare(node.name, value)
+
+
+def always_returns(body: list[tree.Statement]) -> bool:
+    def returns(statement: tree.Statement) -> bool:
+        match statement:
+            case tree.If(then=then, otherwise=otherwise):
+                return always_returns(then) and always_returns(otherwise)
+            case tree.Switch(cases=cases, default=default):
+                return always_returns(default) and all(always_returns(case) for _, case in cases)
+        return isinstance(statement, tree.Return)
+
+    return any(map(returns, body))
+
+
+def _statement(node: syntax.Statement, scope: Scope) -> list[tree.Statement]:
+    match node:
+        case syntax.Compound(statements=statements):
+            return check_statements(statements, scope.nested())
+        case syntax.Constant():
+            declare_constant(node, scope)
+        case syntax.Variable():
+            return [_variable(node, scope)]
+        case syntax.Assignment():
+            return [_assignment(node, scope)]
+        case syntax.Call():
+            call = check_expression(node, scope)
+            return [tree.Evaluate(node.span, call)] if isinstance(call, tree.Call) else []
+        case syntax.If(span, condition, then, otherwise):
+            test = convert(check_expression(condition, scope), types.BOOL)
+            return [tree.If(span, test, _branch(then, scope), _branch(otherwise, scope))]
+        case syntax.Switch():
+            return [_switch(node, scope)]
+        case syntax.Return():
+            return [_return(node, scope)]
+        case syntax.Exit(span):
+            if scope.inside not in ("control", "action"):
+                raise ProgramError(span, f"a {scope.inside} cannot exit")
+            return [tree.Exit(span)]
+        case syntax.Instantiation(span):
+            raise ProgramError(span, "instantiate this before the apply block or the first state")
+    return []
+
+
+def _branch(node: syntax.Statement | None, scope: Scope) -> list[tree.Statement]:
+    return check_statements([node], scope.nested()) if node else []
+
+
+def _variable(node: syntax.Variable, scope: Scope) -> tree.Declare:
+    type_ = check_type(node.type, scope)
+    if not types.is_data(type_):
+        raise ProgramError(node.type.span, f"a variable cannot have the type {type_}")
+    value = convert(check_expression(node.value, scope), type_) if node.value else None
+    variable = tree.Variable(node.name.span, node.name.text, type_)
+    scope.declare(node.name, variable)
+    return tree.Declare(node.span, variable, value)
+
+
+def _assignment(node: syntax.Assignment, scope: Scope) -> tree.Assign:
+    target = check_expression(node.target, scope)
+    require_writable(target)
+    value = check_expression(node.value, scope)
+    if symbol := node.operator.text.removesuffix("="):
+        value = operators.binary(node.span, symbol, target, value)
+    return tree.Assign(node.span, target, convert(value, target.type))
+
+
+def _return(node: syntax.Return, scope: Scope) -> tree.Return:
+    if scope.inside == "parser":
+        raise ProgramError(node.span, "a parser cannot return; use a transition")
+    if (node.value is None) != (scope.result is types.VOID):
+        wanted = "no value" if node.value else f"a value of {scope.result}"
+        raise ProgramError(node.span, f"this {scope.inside} returns {wanted}")
+    value = convert(check_expression(node.value, scope), scope.result) if node.value else None
+    return tree.Return(node.span, value)
+
+
+def _switch(node: syntax.Switch, scope: Scope) -> tree.Switch:
+    if scope.inside == "parser":
+        raise unsupported(node.span, "switch in a parser; use select")
+    subject = check_expression(node.subject, scope)
+    if types.scalar_width(subject.type) is None:
+        raise ProgramError(subject.span, f"cannot switch on {subject.type}")
+    switch = tree.Switch(node.span, subject, [], [])
+    seen: set[int] = set()
+    falling: list[int] = []
+    for case in node.cases:
+        body = _branch(case.body, scope)
+        if isinstance(case.label, syntax.Wildcard):
+            if case is not node.cases[-1]:
+                raise ProgramError(case.label.span, "'default' must be the last label")
+            switch.default = body
+            return switch
+        label = _label(case.label, subject.type, scope)
+        if label in seen:
+            raise ProgramError(case.label.span, "this label is already in the switch")
+        seen.add(label)
+        falling.append(label)
+        if case.body:
+            switch.cases.append((falling, body))
+            falling = []
+    return switch
+
+
+def _label(node: syntax.Expression, type_: types.Type, scope: Scope) -> int:
+    if isinstance(type_, types.ActionRun):
+        actions = [call.callee for call in type_.table.actions]
+        action = meaning_of(node, scope)
+        if not isinstance(action, tree.Action) or action not in actions:
+            name = node.name.text if isinstance(node, syntax.Name) else ""
+            hint = suggestion(name, (listed.name for listed in actions))
+            raise ProgramError(node.span, f"this is not {type_}{hint}")
+        return actions.index(action) + 1
+    label = convert(check_expression(node, scope), type_)
+    if not isinstance(label, tree.Literal):
+        raise ProgramError(node.span, "a label must be known when compiling")
+    return label.value

@@ -1,0 +1,284 @@
+"""The checked program: names are resolved, conversions explicit and constants folded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..source import Span
+from .types import Bits, Enum, Placeholder, Signature, Type
+
+
+@dataclass(frozen=True)
+class Annotation:
+    span: Span = field(repr=False)
+    text: str
+
+
+Annotations = dict[str, Annotation]
+
+
+@dataclass(eq=False)
+class Declaration:
+    span: Span = field(repr=False)
+    name: str
+    annotations: Annotations = field(default_factory=dict, kw_only=True, repr=False)
+
+
+@dataclass(eq=False)
+class Variable(Declaration):
+    """A local variable or a parameter. A directionless parameter has the direction ''."""
+
+    type: Type
+    direction: str = "local"
+    default: Expression | None = field(default=None, repr=False)
+
+    @property
+    def is_written_back(self) -> bool:
+        return self.direction in ("out", "inout")
+
+
+@dataclass(eq=False)
+class Prototype(Declaration):
+    """Something to call. One with no body is the architecture's, or the language's."""
+
+    placeholders: tuple[Placeholder, ...]
+    parameters: tuple[Variable, ...]
+    result: Type
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False, repr=False)
+class Function(Prototype):
+    body: list[Statement] = field(default_factory=list)
+
+
+class Action(Function):
+    @property
+    def data(self) -> list[Variable]:
+        """The parameters that a table entry supplies."""
+        return [parameter for parameter in self.parameters if not parameter.direction]
+
+
+@dataclass(eq=False)
+class Block(Declaration):
+    """A parser or a control. A parser has states, and a control a body."""
+
+    signature: Signature
+    constructor_parameters: tuple[Variable, ...]
+    locals: list[Statement | Instance | Table | Action] = field(default_factory=list)
+    body: list[Statement] = field(default_factory=list)
+    states: dict[str, State] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Instance(Declaration):
+    value: Construct
+
+
+# ---- Expressions
+
+
+@dataclass
+class Expression:
+    span: Span = field(repr=False)
+    type: Type
+
+
+@dataclass
+class Literal(Expression):
+    """A number, truth value or enum member."""
+
+    value: int
+
+
+@dataclass
+class Text(Expression):
+    value: str
+
+
+@dataclass
+class Reference(Expression):
+    target: Variable | Instance | Table = field(repr=False)
+    name: str
+
+
+@dataclass
+class Member(Expression):
+    base: Expression
+    name: str
+
+
+@dataclass
+class Slice(Expression):
+    type: Bits
+    base: Expression
+    low: int
+
+
+@dataclass
+class Unary(Expression):
+    operator: str
+    operand: Expression
+
+
+@dataclass
+class Binary(Expression):
+    operator: str
+    left: Expression
+    right: Expression
+
+
+@dataclass
+class Conditional(Expression):
+    condition: Expression
+    then: Expression
+    otherwise: Expression
+
+
+@dataclass
+class Cast(Expression):
+    operand: Expression
+
+
+@dataclass
+class Aggregate(Expression):
+    items: dict[str, Expression]
+
+
+@dataclass
+class Discard(Expression):
+    """`_` as an argument."""
+
+
+@dataclass
+class Call(Expression):
+    """Arguments are by parameter name, in the order in which they are evaluated."""
+
+    callee: Prototype
+    receiver: Expression | None
+    arguments: dict[str, Expression]
+
+
+@dataclass
+class Construct(Expression):
+    block: Block | None = field(repr=False)
+    arguments: dict[str, Expression]
+
+
+# ---- Statements
+
+
+@dataclass
+class Statement:
+    span: Span = field(repr=False)
+
+
+@dataclass
+class Declare(Statement):
+    variable: Variable
+    value: Expression | None
+
+
+@dataclass
+class Assign(Statement):
+    target: Expression
+    value: Expression
+
+
+@dataclass
+class Evaluate(Statement):
+    call: Call
+
+
+@dataclass
+class If(Statement):
+    condition: Expression
+    then: list[Statement]
+    otherwise: list[Statement]
+
+
+@dataclass
+class Switch(Statement):
+    subject: Expression
+    cases: list[tuple[list[int], list[Statement]]]
+    default: list[Statement]
+
+
+@dataclass
+class Return(Statement):
+    value: Expression | None
+
+
+@dataclass
+class Exit(Statement):
+    pass
+
+
+# ---- Parsers and tables
+
+
+@dataclass
+class Mask:
+    value: Expression
+    mask: Expression
+
+
+@dataclass
+class Range:
+    low: Expression
+    high: Expression
+
+
+Keyset = Expression | Mask | Range | None
+"""None matches anything."""
+
+
+@dataclass
+class Transition:
+    span: Span = field(repr=False)
+    keysets: list[Keyset]
+    state: str
+
+
+@dataclass(eq=False)
+class State(Declaration):
+    body: list[Statement]
+    subjects: list[Expression]
+    transitions: list[Transition]
+
+
+@dataclass
+class Key:
+    name: str
+    match_kind: str
+    value: Expression
+
+
+@dataclass
+class Entry:
+    span: Span = field(repr=False)
+    keysets: list[Keyset]
+    action: Call
+
+
+@dataclass(eq=False)
+class Table(Declaration):
+    """Each of `actions` has the arguments that the table gives it; an entry adds the rest."""
+
+    keys: list[Key] = field(default_factory=list)
+    actions: list[Call] = field(default_factory=list)
+    default: Call | None = None
+    entries: list[Entry] = field(default_factory=list)
+    size: Expression | None = None
+    const_default: bool = False
+    const_entries: bool = False
+
+
+@dataclass
+class Program:
+    declarations: list[Declaration]
+    main: Instance = field(repr=False)
+    enums: dict[str, Enum] = field(repr=False)
+    errors: Enum = field(repr=False)

@@ -1,0 +1,179 @@
+"""P4's types. Named types are equal only to themselves; the others are equal by shape."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .tree import Prototype, Table, Variable
+
+
+class Type:
+    def __repr__(self) -> str:
+        return str(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Bits(Type):
+    width: int
+    signed: bool = False
+
+    def __str__(self) -> str:
+        return f"{'int' if self.signed else 'bit'}<{self.width}>"
+
+    def wrap(self, value: int) -> int:
+        bias = 1 << (self.width - 1) if self.signed else 0
+        return (value + bias) % (1 << self.width) - bias
+
+
+@dataclass(frozen=True, repr=False)
+class Tuple(Type):
+    items: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"tuple<{', '.join(map(str, self.items))}>"
+
+
+@dataclass(eq=False, repr=False)
+class Named(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+BOOL = Named("bool")
+INTEGER = Named("int")
+STRING = Named("string")
+VOID = Named("void")
+ANY = Named("_")
+
+
+class Placeholder(Named):
+    """A type parameter."""
+
+
+@dataclass(eq=False, repr=False)
+class Alias(Named):
+    """Declared with `type`: like its base, but never converted without a cast."""
+
+    base: Type
+
+
+@dataclass(eq=False, repr=False)
+class Enum(Named):
+    """An enum, or `error`. Only one with a `base` has numbers that the program can see."""
+
+    members: dict[str, int] = field(default_factory=dict)
+    base: Bits | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Struct(Named):
+    fields: dict[str, Type]
+
+
+class Header(Struct):
+    pass
+
+
+@dataclass(eq=False, repr=False)
+class Generic(Named):
+    placeholders: tuple[Placeholder, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Extern(Generic):
+    """An extern object type. Its constructors are the methods that bear its name."""
+
+    methods: list[Prototype] = field(default_factory=list)
+
+
+@dataclass(eq=False, repr=False)
+class Signature(Generic):
+    """The type of a parser, control or package."""
+
+    keyword: str
+    parameters: tuple[Variable, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Specialised(Type):
+    generic: Generic
+    arguments: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"{self.generic}<{', '.join(map(str, self.arguments))}>"
+
+
+@dataclass(eq=False, repr=False)
+class ActionRun(Named):
+    """The type of `table.apply().action_run`."""
+
+    table: Table
+
+
+Bindings = dict[Placeholder, Type]
+
+
+def unspecialise(type_: Type) -> tuple[Type, Bindings]:
+    if isinstance(type_, Specialised):
+        return type_.generic, dict(zip(type_.generic.placeholders, type_.arguments, strict=True))
+    return type_, {}
+
+
+def substitute(type_: Type, bindings: Bindings) -> Type:
+    match type_:
+        case Placeholder():
+            return bindings.get(type_, type_)
+        case Specialised(generic, arguments):
+            return Specialised(generic, tuple(substitute(item, bindings) for item in arguments))
+        case Tuple(items):
+            return Tuple(tuple(substitute(item, bindings) for item in items))
+    return type_
+
+
+def representation(type_: Type) -> Type:
+    """The type whose values stand for those of an alias or of a numbered enum."""
+    if isinstance(type_, Alias | Enum) and type_.base:
+        return representation(type_.base)
+    return type_
+
+
+def scalar_width(type_: Type) -> int | None:
+    """The bits that hold a value of the type, or None if it is not a scalar."""
+    match representation(type_):
+        case Bits(width):
+            return width
+        case Enum(members=members):
+            return max(len(members) - 1, 1).bit_length()
+        case ActionRun(table=table):
+            return len(table.actions).bit_length()
+    return 1 if representation(type_) is BOOL else None
+
+
+def components(type_: Type) -> dict[str, Type] | None:
+    """The named parts of a struct, header or tuple."""
+    match type_:
+        case Struct(fields=fields):
+            return fields
+        case Tuple(items):
+            return {str(index): item for index, item in enumerate(items)}
+    return None
+
+
+def is_data(type_: Type) -> bool:
+    """Whether a variable can have the type."""
+    if (parts := components(type_)) is not None:
+        return all(map(is_data, parts.values()))
+    return scalar_width(type_) is not None
+
+
+def wire_width(type_: Type) -> int | None:
+    """The bits that a value takes in a packet, or None if it cannot be in one."""
+    if (parts := components(type_)) is not None:
+        widths = [wire_width(part) for part in parts.values()]
+        return None if None in widths else sum(filter(None, widths))
+    base = representation(type_)
+    return scalar_width(base) if isinstance(base, Bits) or base is BOOL else None

@@ -1,0 +1,90 @@
+"""IR statements as C."""
+
+from collections.abc import Iterator
+
+from ..ir import build
+from ..ir import statements as s
+from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Op
+from .expressions import c_address, c_expression
+
+
+def c_block(body: list[s.Statement], depth: int = 1) -> Iterator[str]:
+    indent = "\t" * depth
+    previous: s.Statement | None = None
+    for statement in body:
+        starts_part = isinstance(statement, s.Note | s.Label)
+        if starts_part and previous and not isinstance(previous, s.Note | s.Label):
+            yield ""
+        if isinstance(statement, s.If):
+            yield from _if(statement, depth)
+        elif isinstance(statement, s.Label):
+            yield f"{statement.label}:" + (";" if statement is body[-1] else "")
+        else:
+            yield from (indent + line for line in _simple(statement).split("\n"))
+        previous = statement
+
+
+def c_comment(text: str) -> str:
+    """Names from annotations and files can hold anything, and must not end the comment."""
+    safe = "".join(each if each.isalnum() or each in " ._-" else "_" for each in text)
+    return f"/* {safe} */"
+
+
+def _if(statement: s.If, depth: int) -> Iterator[str]:
+    indent = "\t" * depth
+    head = f"if ({c_expression(statement.condition)})"
+    match statement.then, statement.otherwise:
+        case [s.Assign() | s.Goto() | s.HandOn() | s.Finish() | s.Count() as only], []:
+            yield f"{indent}{head}"
+            yield f"{indent}\t{_simple(only)}"
+            return
+    yield f"{indent}{head} {{"
+    yield from c_block(statement.then, depth + 1)
+    rest = statement.otherwise
+    while len(rest) == 1 and isinstance(link := rest[0], s.If):
+        yield f"{indent}}} else if ({c_expression(link.condition)}) {{"
+        yield from c_block(link.then, depth + 1)
+        rest = link.otherwise
+    if rest:
+        yield f"{indent}}} else {{"
+        yield from c_block(rest, depth + 1)
+    yield f"{indent}}}"
+
+
+def _simple(statement: s.Statement) -> str:
+    match statement:
+        case s.Note(text=text):
+            return c_comment(text)
+        case s.Goto(label=label):
+            return f"goto {label};"
+        case s.Assign(target=target, value=build.TRUE) if target.kind is Kind.VALIDITY:
+            return f"{target.name} = hp_valid();"
+        case s.Assign(target=target, value=value):
+            return f"{target.name} = {c_expression(value)};"
+        case s.Lookup(target=target, table=table, key=key):
+            words = ", ".join(c_expression(_left_aligned(word)) for word in key)
+            return f"{target.name} = HP_FIND({table.identifier}, {words});"
+        case s.Count(counter=counter, index=index, amount=amount):
+            function = "hp_count_sparse" if counter.sparse else "hp_count"
+            return (
+                f"{function}(&{counter.identifier}, {c_expression(index)}, {c_expression(amount)});"
+            )
+        case s.Store(pointer=pointer, offset=offset, value=value):
+            address = c_address(pointer, offset, value.width // 8)
+            if isinstance(value, Op) and value.operator == "swap":
+                return f"hp_store{value.width}({address}, {c_expression(value.operands[0])});"
+            return f"hp_write{value.width}({address}, {c_expression(value)});"
+        case s.MoveHead(count=count):
+            moved = f"hp_move_head(ctx, {c_expression(count)}, &packet, &end)"
+            return f"if (!{moved})\n\treturn XDP_ABORTED;"
+        case s.HandOn(tier=tier, reason=reason):
+            return f"return hp_to_{tier}({c_expression(reason)});"
+        case s.Finish(verdict=Const(label="XDP_ABORTED" | "XDP_DROP" | "XDP_PASS" as label)):
+            return f"return {label};"
+    assert isinstance(statement, s.Finish)
+    verdict, port = c_expression(statement.verdict), c_expression(statement.port)
+    return f"return hp_verdict({verdict}, {port}, port);"
+
+
+def _left_aligned(word: Expression) -> Expression:
+    return build.concat([word, Const(WORD_WIDTH - word.width, 0)])

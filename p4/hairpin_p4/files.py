@@ -1,0 +1,33 @@
+"""Where the wheel's other files are: P4 sources, BPF headers and what was built from C."""
+
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+from .errors import HairpinError
+
+
+@cache
+def installed(relative: str) -> Path:
+    return Path(str(distribution("hairpin").locate_file("hairpin_files"))) / relative
+
+
+def find_program(program: str | Path) -> Path:
+    """Resolve a path, or the name of a shipped program."""
+    shipped = {path.stem: path for path in installed("programs").glob("*.p4")}
+    if Path(program).is_file():
+        return Path(program)
+    if str(program) in shipped:
+        return shipped[str(program)]
+    raise HairpinError(
+        f"{program}: no such file, and no shipped program of that name "
+        f"(there are: {', '.join(sorted(shipped))})"
+    )
+
+
+def read_text(path: Path) -> str:
+    """Read a user's text file. Stray bytes, as in a Latin-1 comment, do no harm."""
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise HairpinError(f"{path}: {error.strerror}") from None

@@ -1,0 +1,98 @@
+"""The state that outlives a packet: tables and counters.
+
+A table entry is one 32-bit word, so that a reader sees an update whole or not at all. Its low
+bits are the action's number, from 1; a word of 0 is a miss. The bits above hold the action's
+data if that fits, and otherwise the index of an immutable record that does.
+"""
+
+from dataclasses import dataclass, field
+
+from ..source import Span
+
+ENTRY_BITS = 31
+"""A trie keeps the word's top bit for itself."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """`offset` counts bits from the first byte's most significant."""
+
+    name: str
+    offset: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Key(Field):
+    match_kind: str
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    parameters: tuple[Field, ...]
+    bits: int
+    inline: bool
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An action, by its index in the table, and its data as one number of `bits` bits."""
+
+    action: int
+    data: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: int
+    prefix_length: int
+    choice: Choice
+
+
+@dataclass(eq=False)
+class Table:
+    """`keys` are in the program's order. In the looked-up key, an LPM field comes last."""
+
+    span: Span
+    name: str
+    identifier: str
+    role: str | None
+    size: int
+    keys: tuple[Key, ...]
+    actions: tuple[Action, ...]
+    default: Choice = Choice(0, 0)
+    entries: list[Entry] = field(default_factory=list)
+    const_default: bool = False
+    const_entries: bool = False
+
+    @property
+    def key_width(self) -> int:
+        return sum(key.width for key in self.keys)
+
+    @property
+    def action_bits(self) -> int:
+        return len(self.actions).bit_length()
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False)
+class Counter:
+    name: str
+    identifier: str
+    role: str | None
+    size: int
+    sparse: bool
+
+
+def lay_out_action(name: str, widths: dict[str, int], action_count: int) -> Action:
+    """Data in the word is packed. In a record each parameter ends on a byte, for plain loads."""
+    inline = sum(widths.values()) <= ENTRY_BITS - action_count.bit_length()
+    parameters = []
+    end = 0
+    for parameter, width in widths.items():
+        end += width if inline else (width + 7) // 8 * 8
+        parameters.append(Field(parameter, end - width, width))
+    return Action(name, tuple(parameters), end, inline)

@@ -1,0 +1,205 @@
+"""Statements, and the pipeline that they make up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ..source import Span
+from .expressions import Const, Expression, Kind, Var
+from .resources import Counter, Field, Table
+
+
+@dataclass
+class Statement:
+    span: Span = field(compare=False)
+
+
+@dataclass
+class Assign(Statement):
+    target: Var
+    value: Expression
+
+
+@dataclass
+class If(Statement):
+    condition: Expression
+    then: list[Statement]
+    otherwise: list[Statement]
+
+
+@dataclass
+class Goto(Statement):
+    label: str
+
+
+@dataclass
+class Label(Statement):
+    label: str
+
+
+@dataclass
+class Note(Statement):
+    """Tells a reader what the next statements came from."""
+
+    text: str
+
+
+@dataclass
+class Lookup(Statement):
+    """Set `target` to the matching entry's word. The key is cut into words from the left."""
+
+    target: Var
+    table: Table
+    key: tuple[Expression, ...]
+
+
+@dataclass
+class Count(Statement):
+    counter: Counter
+    index: Expression
+    amount: Expression
+
+
+@dataclass
+class Emitted:
+    """A header in the output. `origin` is where it was last extracted, if it ever was."""
+
+    present: Var
+    origin: Var
+    contents: Expression
+
+
+@dataclass
+class Deparse(Statement):
+    """Replace all that comes before `payload` with the headers that are present."""
+
+    payload: Var
+    headers: list[Emitted]
+
+
+@dataclass
+class Store(Statement):
+    """Write a big-endian number, `offset` bytes after a pointer. Only Deparse expands to it."""
+
+    pointer: Var
+    offset: int
+    value: Expression
+
+
+@dataclass
+class MoveHead(Statement):
+    """Move the packet's start by a signed count of bytes. Only PACKET remains a valid pointer."""
+
+    count: Expression
+
+
+@dataclass
+class HandOn(Statement):
+    """End, and give the untouched packet to a slower tier."""
+
+    tier: Literal["fib", "stack"]
+    reason: Expression
+
+
+@dataclass
+class Finish(Statement):
+    """End with one of XDP's verdicts. Only a redirect uses the port."""
+
+    verdict: Expression
+    port: Expression
+
+
+XDP_ABORTED, XDP_DROP, XDP_PASS = (
+    Const(3, value, name) for value, name in enumerate(("XDP_ABORTED", "XDP_DROP", "XDP_PASS"))
+)
+
+
+def abort(span: Span) -> Finish:
+    return Finish(span, XDP_ABORTED, Const(32, 0))
+
+
+class Names:
+    """Hands out names that are unique, and that are safe to use as they are in C."""
+
+    _RESERVED = frozenset(
+        """alignas alignof asm auto bool break case char const constexpr continue ctx default do
+        double else end enum extern false float for goto if inline int license linux long main
+        nullptr packet pipeline port register restrict return short signed sizeof static
+        static_assert struct switch thread_local true typedef typeof typeof_unqual union unix
+        unsigned void volatile while""".split()  # noqa: SIM905
+    )
+
+    def __init__(self) -> None:
+        self._uses = dict.fromkeys(self._RESERVED, 1)
+
+    def fresh(self, hint: str) -> str:
+        letters = (each if each.isascii() and each.isalnum() else "_" for each in hint.lower())
+        stem = "".join(letters).strip("_")
+        if not stem[:1].isalpha() or stem.startswith(("hp_", "bpf_")):
+            stem = f"p4_{stem}"
+        name = stem
+        while name in self._uses:
+            self._uses[stem] += 1
+            name = f"{stem}_{self._uses[stem]}"
+        self._uses[name] = 1
+        return name
+
+    def variable(
+        self, hint: str, width: int, kind: Kind = Kind.VALUE, fields: tuple[Field, ...] = ()
+    ) -> Var:
+        return Var(width, self.fresh(hint), kind, fields)
+
+
+@dataclass
+class Pipeline:
+    name: str
+    span: Span
+    names: Names
+    tables: list[Table]
+    counters: list[Counter]
+    reasons: dict[str, int]
+    body: list[Statement]
+
+
+def walk(body: list[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, If):
+            yield from walk(statement.then)
+            yield from walk(statement.otherwise)
+
+
+def rewrite(statement: Statement, change: Callable[[Expression], Expression]) -> Statement:
+    """Apply `change` to each expression that the statement itself evaluates."""
+    match statement:
+        case Assign(value=value) | Store(value=value):
+            return replace(statement, value=change(value))
+        case If(condition=condition):
+            return replace(statement, condition=change(condition))
+        case Lookup(key=key):
+            return replace(statement, key=tuple(map(change, key)))
+        case Count(index=index, amount=amount):
+            return replace(statement, index=change(index), amount=change(amount))
+        case Deparse(headers=headers):
+            changed = [replace(header, contents=change(header.contents)) for header in headers]
+            return replace(statement, headers=changed)
+        case MoveHead(count=count):
+            return replace(statement, count=change(count))
+        case HandOn(reason=reason):
+            return replace(statement, reason=change(reason))
+        case Finish(verdict=verdict, port=port):
+            return replace(statement, verdict=change(verdict), port=change(port))
+    return statement
+
+
+def operands(statement: Statement) -> list[Expression]:
+    found: list[Expression] = [statement.pointer] if isinstance(statement, Store) else []
+
+    def collect(expression: Expression) -> Expression:
+        found.append(expression)
+        return expression
+
+    rewrite(statement, collect)
+    return found

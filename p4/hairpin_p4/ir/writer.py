@@ -1,0 +1,61 @@
+"""Appends statements to a body, for the phases that produce IR."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..source import ProgramError, Span
+from .expressions import Const, Expression, Read, Slice, Var
+from .statements import Assign, If, Names, Statement
+
+# Inlining can double a program at every level. The kernel could not load this much anyway.
+MAX_STATEMENTS = 100_000
+
+
+class Writer:
+    """`span` is the part of the program that new statements stand for."""
+
+    def __init__(self, names: Names, span: Span) -> None:
+        self.names = names
+        self.span = span
+        self.body: list[Statement] = []
+        self._count = 0
+
+    def add(self, statement: Statement) -> None:
+        self._count += 1
+        if self._count > MAX_STATEMENTS:
+            message = f"the program has more than {MAX_STATEMENTS:,} steps once calls are inlined"
+            raise ProgramError(self.span, message)
+        self.body.append(statement)
+
+    def assign(self, target: Var, value: Expression) -> None:
+        assert target.width == value.width, (target, value)
+        self.add(Assign(self.span, target, value))
+
+    def copy(self, hint: str, value: Expression) -> Expression:
+        """The value as it is now, whatever is assigned later."""
+        if isinstance(value, Const):
+            return value
+        variable = self.names.variable(hint, value.width)
+        self.assign(variable, value)
+        return variable
+
+    def share(self, hint: str, value: Expression) -> Expression:
+        """The value in a form that is cheap to repeat."""
+        inner = value.operand if isinstance(value, Slice) else value
+        return value if isinstance(inner, Var | Read) else self.copy(hint, value)
+
+    def branch(self, condition: Expression) -> If:
+        statement = If(self.span, condition, [], [])
+        self.add(statement)
+        return statement
+
+    @contextmanager
+    def into(self, body: list[Statement]) -> Iterator[None]:
+        outer, self.body = self.body, body
+        yield
+        self.body = outer
+
+    @contextmanager
+    def when(self, condition: Expression) -> Iterator[None]:
+        with self.into(self.branch(condition).then):
+            yield

@@ -1,0 +1,24 @@
+"""The Internet checksum (RFC 1071) and its incremental update (RFC 1624)."""
+
+from ..ir import build
+from ..ir.expressions import Const, Expression
+from ..ir.writer import Writer
+
+
+def checksum(out: Writer, data: Expression) -> Expression:
+    """The sum does not depend on byte order, so it adds 32-bit words as they lie in memory."""
+    padded = build.concat([data, Const(-data.width % 32, 0)])
+    total = out.names.variable("sum", 64)
+    for word in build.cut(padded, 32):
+        out.assign(total, build.binary("+", total, build.resize(build.swap(word), 64)))
+    # Adding a number to itself, rotated by half, leaves the end-around sum in the upper half.
+    for width in (64, 32):
+        whole, half = build.bits(total, 0, width), width // 2
+        rotated = build.concat([build.bits(whole, 0, half), build.bits(whole, half, half)])
+        folded = build.bits(build.binary("+", whole, rotated), half, half)
+        out.assign(total, build.resize(folded, 64))
+    return build.swap(build.invert(build.bits(total, 0, 16)))
+
+
+def update(out: Writer, old_checksum: Expression, old: Expression, new: Expression) -> Expression:
+    return checksum(out, build.concat([build.invert(old), new, build.invert(old_checksum)]))

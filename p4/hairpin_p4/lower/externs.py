@@ -1,0 +1,92 @@
+"""The externs of hairpin.p4, and those that p4c's eBPF architectures share."""
+
+from typing import Literal
+
+from ..check import tree, types
+from ..ir import build
+from ..ir.expressions import Const, Expression, Input, Var
+from ..ir.resources import Counter
+from ..ir.statements import Count, HandOn
+from ..source import ProgramError
+from . import checksums, roles, values
+from .code import Lowerer
+from .values import VOID, Object, Value, scalar
+
+MAX_COUNTERS = 1 << 20
+
+
+class Externs:
+    def __init__(self, code: Lowerer) -> None:
+        self._code, self._out = code, code.out
+        self._counters: dict[Object, Counter] = {}
+        self._pending: list[tuple[Var, Count]] = []
+        code.handlers |= {
+            "to_stack": lambda call: self._hand_on("stack", call),
+            "to_fib": lambda call: self._hand_on("fib", call),
+            "internet_checksum": self._checksum,
+            "ebpf_ipv4_checksum": self._ipv4_checksum,
+            "csum_replace2": self._update_checksum,
+            "csum_replace4": self._update_checksum,
+            "BPF_KTIME_GET_NS": lambda _: self._out.copy(
+                "now", build.resize(Input(64, "time"), 32)
+            ),
+            "CounterArray.increment": self._count,
+            "CounterArray.add": self._count,
+        }
+
+    @property
+    def counters(self) -> list[Counter]:
+        return list(self._counters.values())
+
+    def commit(self) -> None:
+        """Make the counts, now that the packet can no longer be handed on."""
+        for reached, count in self._pending:
+            with self._out.when(reached):
+                self._out.add(count)
+
+    def _hand_on(self, tier: Literal["fib", "stack"], call: tree.Call) -> Value:
+        reason = self._code.arguments(call).get("reason", Const(8, 0, "unspecified"))
+        self._out.add(HandOn(self._out.span, tier, scalar(reason)))
+        return VOID
+
+    def _checksum(self, call: tree.Call) -> Value:
+        data = call.arguments["data"]
+        if not types.wire_width(data.type):
+            raise ProgramError(data.span, f"{data.type} has no bits to sum")
+        return checksums.checksum(self._out, values.contents(self._code.value(data)))
+
+    def _ipv4_checksum(self, call: tree.Call) -> Value:
+        return checksums.checksum(self._out, build.concat(self._scalars(call)))
+
+    def _update_checksum(self, call: tree.Call) -> Value:
+        return checksums.update(self._out, *self._scalars(call))
+
+    def _scalars(self, call: tree.Call) -> list[Expression]:
+        arguments = self._code.arguments(call)
+        return [scalar(arguments[parameter.name]) for parameter in call.callee.parameters]
+
+    def _count(self, call: tree.Call) -> Value:
+        out = self._out
+        instance = self._code.receiver(call)
+        if instance not in self._counters:
+            self._counters[instance] = self._describe(instance, call)
+        counter = self._counters[instance]
+        index, amount, *_ = *self._scalars(call), Const(32, 1)
+        reached = out.names.variable(f"{counter.identifier}_due", 1)
+        out.assign(reached, build.TRUE)
+        index = out.copy(f"{counter.identifier}_index", index)
+        amount = out.copy(f"{counter.identifier}_amount", amount)
+        self._pending.append((reached, Count(out.span, counter, index, amount)))
+        return VOID
+
+    def _describe(self, instance: Object, call: tree.Call) -> Counter:
+        size, sparse = instance.arguments["max_index"], instance.arguments["sparse"]
+        assert isinstance(size, Const) and isinstance(sparse, Const)
+        if not 0 < size.value <= MAX_COUNTERS:
+            raise ProgramError(call.span, f"a CounterArray has from 1 to {MAX_COUNTERS} counters")
+        role = roles.role_of(instance.annotations)
+        if role and (role, size.value) != (roles.COUNTER_ROLE, roles.NEXT_HOP_COUNT):
+            message = f"a counter's role is {roles.COUNTER_ROLE}, of size {roles.NEXT_HOP_COUNT}"
+            raise ProgramError(instance.annotations["linux"].span, message)
+        identifier = self._out.names.fresh(instance.name.partition(".")[2] or instance.name)
+        return Counter(instance.name, identifier, role, size.value, bool(sparse.value))

@@ -1,0 +1,210 @@
+"""Lowers tables: their descriptions, and applying them."""
+
+from collections.abc import Iterator
+
+from ..check import tree, types
+from ..ir import build, resources
+from ..ir.expressions import POINTER_WIDTH, Const, DefaultWord, Expression, Kind, Read, Record, Var
+from ..ir.statements import Lookup, Note
+from ..source import ProgramError, unsupported
+from . import roles, values
+from .code import Arguments, Lowerer
+from .values import Composite, Object, Value
+
+DEFAULT_SIZE = 1024
+MAX_SIZE = 1 << 24
+MAX_KEY_WIDTH = 512
+MAX_DATA_WIDTH = 2048
+
+
+class Tables:
+    def __init__(self, code: Lowerer) -> None:
+        self._code, self._out = code, code.out
+        self._described: dict[tuple[Object, tree.Table], resources.Table] = {}
+        code.handlers["table.apply"] = self._apply
+
+    @property
+    def all(self) -> list[resources.Table]:
+        return list(self._described.values())
+
+    def _apply(self, call: tree.Call) -> Value:
+        assert isinstance(call.receiver, tree.Reference)
+        table = call.receiver.target
+        assert isinstance(table, tree.Table)
+        if (self._code.owner, table) not in self._described:
+            self._described[self._code.owner, table] = self._describe(table)
+        described = self._described[self._code.owner, table]
+
+        out = self._out
+        out.add(Note(out.span, f"table {described.name}"))
+        word = out.names.variable(f"{table.name}_entry", 32)
+        if table.keys:
+            given = self._code.in_order([key.value for key in table.keys])
+            by_offset = sorted(zip(described.keys, given, strict=True), key=lambda p: p[0].offset)
+            key = build.concat(values.scalar(value) for _, value in by_offset)
+            out.add(Lookup(out.span, word, described, tuple(build.cut(key))))
+        hit = out.copy(f"{table.name}_hit", build.binary("!=", word, Const(32, 0)))
+        with out.when(build.binary("==", word, Const(32, 0))):
+            out.assign(word, _default_word(described))
+
+        action = build.bits(word, 0, described.action_bits)
+        rest = out.body
+        for number, listed in enumerate(table.actions, start=1):
+            body = rest
+            if listed is not table.actions[-1]:
+                with out.into(rest):
+                    label = Const(action.width, number, listed.callee.name)
+                    branch = out.branch(build.binary("==", action, label))
+                body, rest = branch.then, branch.otherwise
+            with out.into(body):
+                self._run_action(listed, described, described.actions[number - 1], word)
+        return Composite({"hit": hit, "miss": build.invert(hit), "action_run": action})
+
+    def _run_action(
+        self, listed: tree.Call, table: resources.Table, layout: resources.Action, word: Var
+    ) -> None:
+        action = listed.callee
+        assert isinstance(action, tree.Action)
+        data = iter(self._read_data(table, layout, word))
+        arguments: Arguments = {each.name: _assemble(each.type, data) for each in action.data}
+        self._code.inline(action, self._code.arguments(listed) | arguments)
+
+    def _read_data(
+        self, table: resources.Table, action: resources.Action, word: Var
+    ) -> list[Expression]:
+        if action.inline:
+            top = table.action_bits + action.bits
+            return [build.bits(word, top - p.offset - p.width, p.width) for p in action.parameters]
+        name = f"{action.name}_data"
+        pointer = self._out.names.variable(name, POINTER_WIDTH, Kind.POINTER, action.parameters)
+        index = build.shift(">>", word, Const(32, table.action_bits))
+        self._out.assign(pointer, Record(POINTER_WIDTH, table, index))
+        return [Read(each.width, pointer, each.offset) for each in action.parameters]
+
+    def _describe(self, table: tree.Table) -> resources.Table:
+        size = max(DEFAULT_SIZE, len(table.entries))
+        if table.size:
+            size = self._code.constant(table.size, "a table's size")
+            if not max(len(table.entries), 1) <= size <= MAX_SIZE:
+                lowest = max(len(table.entries), 1)
+                raise ProgramError(table.size.span, f"the size must be from {lowest} to {MAX_SIZE}")
+        name = self._code.qualify(table.name, table.annotations)
+        role = roles.role_of(table.annotations)
+        described = resources.Table(
+            span=table.span,
+            name=name,
+            identifier=self._out.names.fresh(role or name.partition(".")[2] or name),
+            role=role,
+            size=size,
+            keys=_lay_out_keys(table),
+            actions=tuple(_lay_out_action(call, len(table.actions)) for call in table.actions),
+            const_default=table.const_default,
+            const_entries=table.const_entries,
+        )
+        assert table.default
+        described.default = self._choice(table.default, table, described)
+        described.entries = self._entries(table, described)
+        if role:
+            roles.check_table(table, described, self.all)
+        return described
+
+    def _choice(
+        self, call: tree.Call, table: tree.Table, described: resources.Table
+    ) -> resources.Choice:
+        assert isinstance(call.callee, tree.Action)
+        index = [listed.callee for listed in table.actions].index(call.callee)
+        layout = described.actions[index]
+        parameters = iter(layout.parameters)
+        data = 0
+        for argument in (call.arguments[each.name] for each in call.callee.data):
+            for _, leaf in values.fields(self._code.value(argument)):
+                if not isinstance(leaf, Const):
+                    raise ProgramError(argument.span, "action data must be known when compiling")
+                field = next(parameters)
+                data |= leaf.value << (layout.bits - field.offset - field.width)
+        return resources.Choice(index, data)
+
+    def _entries(self, table: tree.Table, described: resources.Table) -> list[resources.Entry]:
+        entries: dict[tuple[int, int], resources.Entry] = {}
+        for entry in table.entries:
+            key, length = 0, described.key_width
+            for keyset, field in zip(entry.keysets, described.keys, strict=True):
+                value, ignored_bits = self._prefix(entry, keyset, field)
+                key |= value << (described.key_width - field.offset - field.width)
+                length -= ignored_bits
+            if (key, length) in entries:
+                raise ProgramError(entry.span, "an earlier entry has the same key")
+            choice = self._choice(entry.action, table, described)
+            entries[key, length] = resources.Entry(key, length, choice)
+        return list(entries.values())
+
+    def _prefix(
+        self, entry: tree.Entry, keyset: tree.Keyset, key: resources.Key
+    ) -> tuple[int, int]:
+        """A key's value in an entry, and how many of its low bits do not count."""
+        everything = (1 << key.width) - 1
+        match keyset, key.match_kind:
+            case tree.Expression(), _:
+                return self._code.constant(keyset, "an entry's key") & everything, 0
+            case None, "lpm":
+                return 0, key.width
+            case tree.Mask(value=value, mask=mask), "lpm":
+                ignored = ~self._code.constant(mask, "a mask") & everything
+                if ignored & (ignored + 1):
+                    raise ProgramError(mask.span, "an lpm mask is ones and then zeros")
+                number = self._code.constant(value, "an entry's key")
+                return number & everything & ~ignored, ignored.bit_length()
+        wanted = "a value or a prefix" if key.match_kind == "lpm" else "one value"
+        raise ProgramError(entry.span, f"the {key.match_kind} key {key.name} takes {wanted}")
+
+
+def _default_word(table: resources.Table) -> Expression:
+    choice = table.default
+    action = table.actions[choice.action]
+    if table.const_default and action.inline:
+        return Const(32, choice.data << table.action_bits | choice.action + 1, action.name)
+    return DefaultWord(32, table)
+
+
+def _lay_out_keys(table: tree.Table) -> tuple[resources.Key, ...]:
+    offsets: dict[int, tuple[int, int]] = {}
+    end = 0
+    for at, key in sorted(enumerate(table.keys), key=lambda pair: pair[1].match_kind == "lpm"):
+        if key.match_kind not in ("exact", "lpm"):
+            raise unsupported(key.value.span, f"{key.match_kind} matches; use exact or lpm")
+        if key.match_kind == "lpm" and len(offsets) < len(table.keys) - 1:
+            raise ProgramError(key.value.span, "a table can have only one lpm key")
+        offsets[at] = (end, types.scalar_width(key.value.type) or 0)
+        end = sum(offsets[at])
+    if end > MAX_KEY_WIDTH:
+        raise ProgramError(table.span, f"a table's key may have at most {MAX_KEY_WIDTH} bits")
+    return tuple(
+        resources.Key(key.name, *offsets[at], key.match_kind) for at, key in enumerate(table.keys)
+    )
+
+
+def _lay_out_action(listed: tree.Call, action_count: int) -> resources.Action:
+    def widths(name: str, type_: types.Type) -> Iterator[tuple[str, int]]:
+        if isinstance(type_, types.Header):
+            raise unsupported(listed.span, "a header as action data")
+        if width := types.scalar_width(type_):
+            yield name, width
+        for part, its_type in (types.components(type_) or {}).items():
+            yield from widths(f"{name}.{part}", its_type)
+
+    action = listed.callee
+    assert isinstance(action, tree.Action)
+    flat = dict(pair for each in action.data for pair in widths(each.name, each.type))
+    given = action.annotations.get("name")
+    name = given.text.removeprefix(".") if given else action.name
+    layout = resources.lay_out_action(name, flat, action_count)
+    if layout.bits > MAX_DATA_WIDTH:
+        raise ProgramError(listed.span, f"an action's data may have at most {MAX_DATA_WIDTH} bits")
+    return layout
+
+
+def _assemble(type_: types.Type, leaves: Iterator[Expression]) -> Value:
+    parts = types.components(type_)
+    if parts is None:
+        return next(leaves)
+    return Composite({name: _assemble(part, leaves) for name, part in parts.items()})

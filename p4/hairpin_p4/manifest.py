@@ -1,0 +1,68 @@
+"""The manifest: a compiled program's tables and counters, for all that loads it.
+
+docs/compiler.md describes the format.
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+from . import structures
+from .ir.resources import Choice, Table
+from .ir.statements import Pipeline
+
+FORMAT_VERSION = 1
+
+Manifest = dict[str, Any]
+
+
+def describe(pipeline: Pipeline) -> Manifest:
+    structures.check_total(pipeline.tables)
+    return {
+        "format_version": FORMAT_VERSION,
+        "name": pipeline.name,
+        "reasons": pipeline.reasons,
+        "tables": [_table(table) for table in pipeline.tables],
+        "counters": [
+            {"name": each.name, "symbol": each.identifier, "role": each.role, "size": each.size}
+            for each in pipeline.counters
+        ],
+    }
+
+
+def pack(value: int, bit_count: int) -> bytes:
+    """Keys and action data are big-endian, and start at the first byte's top bit."""
+    return (value << -bit_count % 8).to_bytes((bit_count + 7) // 8)
+
+
+def _table(table: Table) -> Manifest:
+    def choice(chosen: Choice) -> Manifest:
+        data = pack(chosen.data, table.actions[chosen.action].bits)
+        return {"action": chosen.action, "data": data.hex()}
+
+    structure = structures.choose(table)
+    return {
+        "name": table.name,
+        "symbol": table.identifier,
+        "role": table.role,
+        "size": table.size,
+        "key_width": table.key_width,
+        "keys": [asdict(key) for key in table.keys],
+        "actions": [asdict(action) for action in table.actions],
+        type(structure.index).__name__.lower(): asdict(structure.index),
+        "records": {
+            "offset": structure.records_offset,
+            "count": structure.records,
+            "bytes": structure.record_bytes,
+        },
+        "default": choice(table.default),
+        "const_default": table.const_default,
+        "entries": [
+            {
+                "key": pack(entry.key, table.key_width).hex(),
+                "prefix_length": entry.prefix_length,
+                **choice(entry.choice),
+            }
+            for entry in table.entries
+        ],
+        "const_entries": table.const_entries,
+    }

@@ -1,0 +1,22 @@
+"""Optimising: IR to IR that works on the packet in place, in words that the machine has."""
+
+from dataclasses import replace
+
+from ..ir.statements import Pipeline
+from .bounds import merge_bounds_checks
+from .byte_order import keep_network_order
+from .dead_code import remove_dead_code
+from .early_lookups import start_lookups_early
+from .propagate import propagate
+from .wide import split_wide_values
+
+
+def optimise(pipeline: Pipeline) -> Pipeline:
+    # First, as it moves operands out of && and ?:, which is unsafe once they read the packet.
+    body = split_wide_values(pipeline)
+    body = propagate(body, pipeline.names)
+    body = remove_dead_code(body)
+    body = merge_bounds_checks(body)
+    body = start_lookups_early(body)
+    body = keep_network_order(body, pipeline.names)
+    return replace(pipeline, body=body)

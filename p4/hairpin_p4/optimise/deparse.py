@@ -1,0 +1,138 @@
+"""Turns Deparse into the fewest stores.
+
+The payload stays where it is, so a header stays too unless one behind it comes or goes. Such a
+header has only its changed bytes written. The others are written whole, after the packet's
+start has moved, once.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from ..ir import build
+from ..ir.expressions import (
+    PACKET,
+    POINTER_WIDTH,
+    Advance,
+    Concat,
+    Const,
+    Expression,
+    Kind,
+    Lacks,
+    Position,
+    Read,
+    Var,
+)
+from ..ir.statements import Deparse, Emitted, MoveHead, Names, Statement, Store, abort
+from ..ir.writer import Writer
+from .paths import Path
+
+Chunks = list[tuple[int, Expression]]
+"""Values to store, each with its offset in the header."""
+
+
+def expand(deparse: Deparse, paths: list[Path], names: Names) -> list[Statement]:
+    headers = [
+        header
+        for header in deparse.headers
+        if header.contents.width and any(path[header.present] != build.FALSE for path in paths)
+    ]
+    moved, head_moves = _find_moves(headers, deparse.payload, paths)
+    out = Writer(names, deparse.span)
+
+    # Whatever is still to be read from the packet is read before the first store can spoil it.
+    chunks: dict[int, Chunks] = {}
+    for number in sorted(moved):
+        with out.when(headers[number].present):
+            chunks[number] = _prepare(out, headers[number], range(_size(headers[number])))
+    if head_moves:
+        shift = out.copy("shift", _shift(headers, deparse.payload))
+
+    for number, header in enumerate(headers):
+        if number not in moved and (changed := _changed_bytes(header, paths)):
+            with out.when(header.present):
+                _store(out, header.origin, _prepare(out, header, changed))
+
+    if head_moves:
+        with out.when(build.binary("!=", shift, Const(32, 0))):
+            out.add(MoveHead(out.span, shift))
+    if moved:
+        _write_moved(out, headers[: max(moved) + 1], chunks)
+    return out.body
+
+
+def _size(header: Emitted) -> int:
+    return header.contents.width // 8
+
+
+def _find_moves(headers: list[Emitted], payload: Var, paths: list[Path]) -> tuple[set[int], bool]:
+    """The headers that are out of place on some path, and whether the start of the packet is."""
+    moved = set()
+    head_moves = False
+    for path in paths:
+        position = path.position(payload)
+        for number, header in reversed(list(enumerate(headers))):
+            present = path[header.present]
+            if present == build.FALSE:
+                continue
+            position = position - _size(header) if present and position is not None else None
+            if position is None or position != path.position(header.origin):
+                moved.add(number)
+        head_moves |= position != 0
+    return moved, head_moves
+
+
+def _changed_bytes(header: Emitted, paths: list[Path]) -> list[int]:
+    contents = header.contents
+    paths = [path for path in paths if path[header.present] != build.FALSE]
+    changed: set[int] = set()
+    offset = 0
+    for part in contents.parts if isinstance(contents, Concat) else (contents,):
+        original = Read(part.width, header.origin, offset)
+        if not isinstance(part, Var) or any(path[part] != original for path in paths):
+            changed.update(range(offset // 8, (offset + part.width + 7) // 8))
+        offset += part.width
+    return sorted(changed)
+
+
+def _words(offsets: list[int] | range) -> Iterator[tuple[int, int]]:
+    """Cover runs of bytes with the widest stores: (offset, size)."""
+    for _, pairs in groupby(enumerate(offsets), key=lambda pair: pair[1] - pair[0]):
+        run = [offset for _, offset in pairs]
+        while run:
+            size = next(size for size in (8, 4, 2, 1) if size <= len(run))
+            yield run[0], size
+            run = run[size:]
+
+
+def _prepare(out: Writer, header: Emitted, offsets: list[int] | range) -> Chunks:
+    chunks = []
+    for offset, size in _words(offsets):
+        value = build.bits(header.contents, (_size(header) - offset - size) * 8, size * 8)
+        chunks.append((offset, out.copy(f"{header.origin.name}_at_{offset}", value)))
+    return chunks
+
+
+def _store(out: Writer, pointer: Var, chunks: Chunks) -> None:
+    for offset, value in chunks:
+        out.add(Store(out.span, pointer, offset, value))
+
+
+def _shift(headers: list[Emitted], payload: Var) -> Expression:
+    shift: Expression = Position(32, payload)
+    for header in headers:
+        size = build.choose(header.present, Const(32, _size(header)), Const(32, 0))
+        shift = build.binary("-", shift, size)
+    return shift
+
+
+def _write_moved(out: Writer, headers: list[Emitted], chunks: dict[int, Chunks]) -> None:
+    cursor = out.names.variable("output", POINTER_WIDTH, Kind.POINTER)
+    out.assign(cursor, PACKET)
+    for number, header in enumerate(headers):
+        with out.when(header.present):
+            if number in chunks:
+                # It cannot fail, but the verifier does not know that.
+                with out.when(Lacks(1, cursor, _size(header))):
+                    out.add(abort(out.span))
+                _store(out, cursor, chunks[number])
+            out.assign(cursor, Advance(POINTER_WIDTH, cursor, Const(32, _size(header))))

@@ -1,0 +1,149 @@
+"""What is known about each variable, on each kind of path to a point in the pipeline.
+
+Paths are kept apart by which headers are valid and where those lie, and merged otherwise. That
+is enough to see that `ipv4.ttl` is still the packet's byte wherever `ipv4` is valid.
+
+Only validity rules a path out at a branch. The kernel's verifier must be able to repeat the
+reasoning, or it refuses a read that we know to be in range. It follows the validity flags,
+because the generated C hides their values from clang, which would otherwise replace a flag by
+the test that led to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..ir import build
+from ..ir.expressions import (
+    PACKET,
+    POINTER_WIDTH,
+    Advance,
+    Const,
+    Expression,
+    Kind,
+    Position,
+    Read,
+    Var,
+)
+
+# Beyond this, paths are merged whatever their headers. That costs speed, but not correctness.
+MAX_PATHS = 256
+
+Fact = Const | Read | Advance | None
+"""A constant, unchanged bytes, a fixed place in the packet, or unknown."""
+
+
+class Path:
+    def __init__(self) -> None:
+        self._facts: dict[Var, Fact] = {}
+        # The facts about validity and pointers, by which paths are told apart.
+        self._shape: dict[Var, Fact] = {PACKET: _place(0)}
+
+    def __getitem__(self, variable: Var) -> Fact:
+        if variable.kind is Kind.POINTER:
+            return self._shape.get(variable)
+        known = self._facts if variable.kind is Kind.VALUE else self._shape
+        return known.get(variable, Const(variable.width, 0))
+
+    def position(self, pointer: Var) -> int | None:
+        match self[pointer]:
+            case Advance(count=Const(value=position)):
+                return position
+        return None
+
+    def assign(self, variable: Var, value: Expression | None) -> None:
+        fact = self._evaluate(value) if value else None
+        if variable.kind is Kind.POINTER:
+            if not isinstance(value, Advance):  # nothing reads through a cursor
+                self.forget_reads(variable)
+            self._shape[variable] = fact if isinstance(fact, Advance) else None
+        elif variable.kind is Kind.VALIDITY:
+            self._shape[variable] = fact if isinstance(fact, Const) else None
+        else:
+            self._facts[variable] = fact if isinstance(fact, Const | Read) else None
+
+    def forget_reads(self, pointer: Var | None = None) -> None:
+        """Through one pointer, or through all."""
+        if pointer is None or pointer in self._shape:
+            for variable, fact in self._facts.items():
+                if isinstance(fact, Read) and pointer in (None, fact.pointer):
+                    self._facts[variable] = None
+
+    def forget_places(self) -> None:
+        self.forget_reads()
+        self._shape = {
+            each: fact for each, fact in self._shape.items() if each.kind is Kind.VALIDITY
+        }
+
+    def decide(self, condition: Expression) -> Expression:
+        """Simplify a condition by validity alone."""
+        if isinstance(condition, Var) and condition.kind is Kind.VALIDITY:
+            return self[condition] or condition
+        return build.rebuild(condition, self.decide)
+
+    def copy(self) -> Path:
+        twin = Path()
+        twin._facts, twin._shape = self._facts.copy(), self._shape.copy()
+        return twin
+
+    def shape(self) -> frozenset[tuple[Var, Fact]]:
+        return frozenset(
+            (variable, fact)
+            for variable, fact in self._shape.items()
+            if fact != (None if variable.kind is Kind.POINTER else build.FALSE)
+        )
+
+    def absorb(self, other: Path) -> None:
+        """Keep what is true on both paths."""
+        for mine, theirs in ((self._facts, other._facts), (self._shape, other._shape)):
+            for variable in mine.keys() | theirs.keys():
+                if mine.get(variable, self) is not theirs.get(variable, other):
+                    fact = self[variable]
+                    mine[variable] = fact if fact == other[variable] else None
+
+    def _evaluate(self, value: Expression) -> Expression:
+        match value:
+            case Var():
+                return self[value] or value
+            case Position() if (position := self.position(value.pointer)) is not None:
+                return Const(value.width, position)
+            case Advance(count=Const(value=count)):
+                position = self.position(value.pointer)
+                return value.pointer if position is None else _place(position + count)
+            case Advance():
+                return value.pointer
+        return build.rebuild(value, self._evaluate)
+
+
+def merge(paths: Iterable[Path]) -> list[Path]:
+    by_shape: dict[frozenset[tuple[Var, Fact]], Path] = {}
+    for path in paths:
+        kept = by_shape.setdefault(path.shape(), path)
+        if kept is not path:
+            kept.absorb(path)
+    merged = list(by_shape.values())
+    while len(merged) > MAX_PATHS:
+        merged[MAX_PATHS - 1].absorb(merged.pop())
+    return merged
+
+
+def split(paths: list[Path], condition: Expression) -> tuple[list[Path], list[Path]]:
+    """The paths on which a condition can be true, and those on which it can be false."""
+    if not any(variable.kind is Kind.VALIDITY for variable in build.variables(condition)):
+        decisions = [condition] * len(paths)
+    else:
+        decisions = [path.decide(condition) for path in paths]
+    pairs = list(zip(paths, decisions, strict=True))
+    return (
+        [path for path, decision in pairs if decision != build.FALSE],
+        [path for path, decision in pairs if decision != build.TRUE],
+    )
+
+
+def agreed(paths: list[Path], variable: Var) -> Fact:
+    first, *others = (path[variable] for path in paths)
+    return first if all(other == first for other in others) else None
+
+
+def _place(position: int) -> Advance:
+    return Advance(POINTER_WIDTH, PACKET, Const(32, position))

@@ -1,0 +1,102 @@
+"""Replaces variables by the constants and the packet bytes that they are known to hold.
+
+A field is then read where it is used, if at all, and the copy made at its extraction is dead.
+Unreachable code goes too, and Deparse is expanded, since that needs the same knowledge.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ..ir import build
+from ..ir import statements as s
+from ..ir.expressions import Const, Expression, Kind, Op, Position, Var
+from .deparse import expand
+from .paths import Path, agreed, merge, split
+
+
+def propagate(body: list[s.Statement], names: s.Names) -> list[s.Statement]:
+    result: list[s.Statement] = []
+    _Propagation(names).block(body, [Path()], result)
+    return result
+
+
+class _Propagation:
+    def __init__(self, names: s.Names) -> None:
+        self._names = names
+        self._jumps: dict[str, list[Path]] = defaultdict(list)
+
+    def block(
+        self, body: list[s.Statement], paths: list[Path], out: list[s.Statement]
+    ) -> list[Path]:
+        """Append the rewritten statements to `out`, and return the paths that fall through."""
+        for statement in body:
+            if isinstance(statement, s.Label):
+                if arriving := self._jumps.pop(statement.label, None):
+                    paths = merge(paths + arriving)
+                    out.append(statement)
+            elif paths:
+                paths = self._statement(statement, paths, out)
+        return paths
+
+    def _statement(
+        self, original: s.Statement, paths: list[Path], out: list[s.Statement]
+    ) -> list[Path]:
+        if isinstance(original, s.Deparse):
+            return self.block(expand(original, paths, self._names), paths, out)
+        statement = s.rewrite(original, lambda value: _simplify(value, paths))
+        if isinstance(statement, s.If):
+            return self._branch(statement, paths, out)
+        out.append(statement)
+        if isinstance(statement, s.Goto):
+            self._jumps[statement.label] += paths
+        if isinstance(statement, s.Goto | s.HandOn | s.Finish):
+            return []
+        for path in paths:
+            match statement:
+                case s.Assign(target=target, value=value):
+                    path.assign(target, value)
+                case s.Lookup(target=target):
+                    path.assign(target, None)
+                case s.Store():
+                    path.forget_reads()
+                case s.MoveHead():
+                    path.forget_places()
+        return paths
+
+    def _branch(self, branch: s.If, paths: list[Path], out: list[s.Statement]) -> list[Path]:
+        taken, skipped = split(paths, branch.condition)
+        if not taken or not skipped:
+            return self.block(branch.then if taken else branch.otherwise, paths, out)
+        rewritten = replace(branch, then=[], otherwise=[])
+        out.append(rewritten)
+        taken = self.block(branch.then, [path.copy() for path in taken], rewritten.then)
+        skipped = self.block(branch.otherwise, skipped, rewritten.otherwise)
+        return merge(taken + skipped) if taken and skipped else taken + skipped
+
+
+def _simplify(value: Expression, paths: list[Path]) -> Expression:
+    if not paths:
+        return Const(value.width, 0)
+    match value:
+        case Var(kind=Kind.POINTER):
+            return value
+        case Var():
+            return agreed(paths, value) or value
+        case Position(pointer=pointer):
+            first, *others = {path.position(pointer) for path in paths}
+            return value if others or first is None else Const(value.width, first)
+        case Op(operator="?:", operands=(condition, then, otherwise)):
+            condition = _simplify(condition, paths)
+            taken, skipped = split(paths, condition)
+            if not taken or not skipped:
+                return _simplify(then if taken else otherwise, paths)
+            return build.choose(condition, _simplify(then, taken), _simplify(otherwise, skipped))
+        case Op(operator="&&" | "||" as symbol):
+            # Each term is evaluated only on the paths that the earlier ones left undecided.
+            terms = []
+            for term in value.operands:
+                if paths:
+                    terms.append(_simplify(term, paths))
+                    paths = split(paths, terms[-1])[symbol == "||"]
+            return build.logical(symbol, terms)
+    return build.rebuild(value, lambda operand: _simplify(operand, paths))

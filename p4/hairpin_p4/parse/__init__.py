@@ -1,0 +1,91 @@
+"""Parsing: preprocessed text to a syntax tree."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, Tree, UnexpectedToken
+from lark.lexer import PatternStr
+
+from ..source import ProgramError, Source, Span
+from . import syntax
+from .lexer import Disambiguator, span_of
+
+# Later phases recurse over the tree. A chain of operators or of else-ifs nests too.
+MAX_NESTING = 250
+
+_MAX_EXPECTATIONS = 4
+
+
+def parse(source: Source) -> syntax.Start:
+    try:
+        tree = _parser().parse(source.text)
+    except UnexpectedToken as error:
+        raise _explain(error, source) from None
+    program: syntax.Start = _build(tree, depth=0)
+    return program
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(
+        Path(__file__).with_name("grammar.lark").read_text(),
+        parser="lalr",
+        lexer="basic",
+        postlex=Disambiguator(),
+        propagate_positions=True,
+    )
+
+
+def _build(node: Tree[Token] | Token | None, depth: int) -> Any:  # noqa: ANN401
+    if node is None:
+        return None
+    if isinstance(node, Token):
+        return syntax.Word(span_of(node), node.value)
+    span = Span(0, 0) if node.meta.empty else Span(node.meta.start_pos, node.meta.end_pos)
+    if depth > MAX_NESTING and not node.meta.empty:
+        raise ProgramError(span, f"this is nested more than {MAX_NESTING} deep")
+    parts = tuple(_build(child, depth + 1) for child in node.children)
+    node_class = getattr(syntax, node.data.title().replace("_", ""), None)
+    return node_class(span, *parts) if isinstance(node_class, type) else parts
+
+
+def _explain(error: UnexpectedToken, source: Source) -> ProgramError:
+    token = error.token
+    accepted = error.accepts or error.expected
+    found = "the end of the file" if token.type == "$END" else f"'{token.value}'"
+    if "SEMICOLON" in accepted and _starts_line(token, source):
+        end = _end_of_previous_token(token, source)
+        return ProgramError(Span(end, end), f"expected ';' before {found}")
+    wanted = sorted({_describe(terminal) for terminal in accepted})
+    if "INTEGER" in accepted and "BANG" in accepted:
+        wanted = ["an expression"]
+    if len(wanted) > _MAX_EXPECTATIONS:
+        return ProgramError(span_of(token), f"syntax error at {found}")
+    return ProgramError(span_of(token), f"expected {' or '.join(wanted)}, found {found}")
+
+
+def _starts_line(token: Token, source: Source) -> bool:
+    return "\n" in source.text[_end_of_previous_token(token, source) : token.start_pos]
+
+
+def _end_of_previous_token(token: Token, source: Source) -> int:
+    before = source.text[: token.start_pos].rstrip()
+    while before.rpartition("\n")[2].startswith("#"):
+        before = before.rpartition("\n")[0].rstrip()
+    return len(before)
+
+
+def _describe(terminal: str) -> str:
+    for definition in _parser().terminals:
+        if definition.name == terminal and isinstance(definition.pattern, PatternStr):
+            return f"'{definition.pattern.value}'"
+    descriptions = {
+        "_OPEN": "'<'",
+        "_CLOSE": "'>'",
+        "_CAST": "'('",
+        "INTEGER": "a number",
+        "COMPOUND_EQUALS": "'='",
+        "ANNOTATION": "an annotation",
+    }
+    return descriptions.get(terminal, f"a {terminal.strip('_').lower()}")

@@ -1,0 +1,124 @@
+// Hairpin's extensions: handing a packet on to a slower tier, and tables that follow Linux.
+#ifndef _HAIRPIN_P4_
+#define _HAIRPIN_P4_
+
+#include <core.p4>
+
+// Why a packet was handed on. `hairpin stats` counts by these names.
+enum bit<8> reason_t {
+    unspecified       = 0,
+
+    // The packet.
+    parser_error      = 1,
+    not_ip            = 2,
+    foreign_mac       = 3,
+    bad_header        = 4,
+    bad_checksum      = 5,
+    bad_length        = 6,
+    options           = 7,
+    inspected         = 8,
+    ttl_expired       = 9,
+    special_address   = 10,
+    too_big           = 11,
+    icmp_redirect     = 12,
+
+    // Its way through Linux.
+    unknown_interface = 16,
+    forwarding_off    = 17,
+    own_source        = 18,
+    local             = 19,
+    no_route          = 20,
+    special_route     = 21,
+    no_neighbour      = 22,
+    link_down         = 23,
+    slow_interface    = 24,
+
+    // The daemon.
+    behind            = 32,
+    table_full        = 33,
+    bypass            = 34,
+
+    // Safety gates.
+    firewall          = 40,
+    nat               = 41,
+    ipsec             = 42,
+    rules             = 43,
+    rp_filter         = 44,
+    qdisc             = 45,
+    tc                = 46
+}
+
+// End the program, discard its edits and counts, and give the packet to Linux's stack.
+extern void to_stack();
+extern void to_stack(in reason_t reason);
+
+// Likewise, but try the kernel's FIB helper first. It checks no header: the caller must have.
+extern void to_fib();
+extern void to_fib(in reason_t reason);
+
+// The Internet checksum of a header, struct or list; zero if `data` holds its right checksum.
+extern bit<16> internet_checksum<T>(in T data);
+
+// ---- Tables that follow Linux ----
+//
+// hairpind fills each table that is annotated @linux("ROLE"). Its name and its key expressions
+// are the program's own; the role fixes the key's types and the actions. Every such table also
+// lists leave_to_stack. Only next_hops and one of the route tables are needed.
+//
+// ROLE         key                                   actions
+// interfaces   port_t, vlan_t, bool (IPv6): exact    receive
+// sources4/6   address: lpm                          NoAction
+// routes4/6    address: lpm                          via, [spread], [on_link], [leave_to_fib]
+// groups       group_id_t, flow_t: exact             via
+// neighbours4/6  link_id_t, address: exact           via
+// next_hops    next_hop_id_t: exact                  forward, [leave_to_fib]
+//
+// An action in brackets may be left out; the routes that need it are then handed on.
+
+typedef bit<32> port_t;
+typedef bit<12> vlan_t;          // 0 is untagged
+typedef bit<48> mac_t;
+typedef bit<16> link_id_t;       // names one of Linux's interfaces: a port and a VLAN
+typedef bit<16> next_hop_id_t;
+typedef bit<12> group_id_t;
+typedef bit<8>  flow_t;          // any hash that is the same for all packets of a flow
+
+struct interface_t {
+    mac_t     mac;
+    link_id_t link;
+    bool      inspects;          // Linux may look past the IP header: conntrack, an NDP proxy
+}
+
+struct route_t {
+    next_hop_id_t next_hop;
+    group_id_t    group;
+    link_id_t     link;
+}
+
+struct next_hop_t {
+    mac_t     dst_mac;
+    mac_t     src_mac;
+    port_t    port;
+    vlan_t    vlan;
+    bit<16>   mtu;
+    link_id_t redirects_on;      // packets that came in by this link may earn an ICMP redirect
+    bool      stale;             // count its packets in @linux("stale_use"), and Linux probes it
+}
+
+action leave_to_stack(reason_t reason) { to_stack(reason); }
+action leave_to_fib(reason_t reason)   { to_fib(reason); }
+
+action receive(out interface_t interface, mac_t mac, link_id_t link, bool inspects) {
+    interface = { mac, link, inspects };
+}
+
+action via(inout route_t route, next_hop_id_t next_hop) { route.next_hop = next_hop; }
+action spread(inout route_t route, group_id_t group)    { route.group = group; }
+action on_link(inout route_t route, link_id_t link)     { route.link = link; }
+
+action forward(out next_hop_t hop, mac_t dst_mac, mac_t src_mac, port_t port, vlan_t vlan,
+               bit<16> mtu, link_id_t redirects_on, bool stale) {
+    hop = { dst_mac, src_mac, port, vlan, mtu, redirects_on, stale };
+}
+
+#endif

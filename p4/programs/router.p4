@@ -1,0 +1,344 @@
+// An IPv4 and IPv6 router with 802.1Q, whose tables hairpind keeps in step with Linux.
+//
+// It finishes only the packets that Linux would forward without a second look, and sends them
+// with the same bytes. All others go to Linux untouched, each with its reason.
+
+#include <xdp_model.p4>
+#include <hairpin.p4>
+
+const bit<16> ETHERTYPE_IPV4 = 0x0800;
+const bit<16> ETHERTYPE_VLAN = 0x8100;
+const bit<16> ETHERTYPE_IPV6 = 0x86dd;
+
+const bit<8> IPV6_HOP_BY_HOP     = 0;
+const bit<8> IPV6_ROUTING        = 43;
+const bit<8> IPV6_FRAGMENT       = 44;
+const bit<8> IPV6_AUTHENTICATION = 51;
+const bit<8> IPV6_ICMP           = 58;
+const bit<8> IPV6_DESTINATION    = 60;
+
+const bit<32> ETHERNET_BYTES    = 14;
+const bit<32> VLAN_BYTES        = 4;
+const bit<32> MIN_PAYLOAD_BYTES = 46;
+const bit<32> IPV4_BYTES        = 20;
+const bit<32> IPV6_BYTES        = 40;
+
+header ethernet_t {
+    mac_t   dst;
+    mac_t   src;
+    bit<16> ether_type;
+}
+
+header vlan_tag_t {
+    bit<3>  priority;
+    bit<1>  drop_eligible;
+    vlan_t  id;
+    bit<16> ether_type;
+}
+
+header ipv4_t {
+    bit<4>  version;
+    bit<4>  ihl;
+    bit<8>  tos;
+    bit<16> total_length;
+    bit<16> identification;
+    bit<1>  reserved;
+    bit<1>  dont_fragment;
+    bit<1>  more_fragments;
+    bit<13> fragment_offset;
+    bit<8>  ttl;
+    bit<8>  protocol;
+    bit<16> checksum;
+    bit<32> src;
+    bit<32> dst;
+}
+
+header ipv6_t {
+    bit<4>   version;
+    bit<8>   traffic_class;
+    bit<20>  flow_label;
+    bit<16>  payload_length;
+    bit<8>   next_header;
+    bit<8>   hop_limit;
+    bit<128> src;
+    bit<128> dst;
+}
+
+struct headers_t {
+    ethernet_t ethernet;
+    vlan_tag_t vlan;
+    ipv4_t     ipv4;
+    ipv6_t     ipv6;
+    bit<32>    payload_bytes;  // what the frame holds after its Ethernet header and tag
+}
+
+@reject_to_stack
+parser RouterParser(packet_in packet, out headers_t hdr) {
+    state start {
+        packet.extract(hdr.ethernet);
+        hdr.payload_bytes = packet.length() - ETHERNET_BYTES;
+        transition select(hdr.ethernet.ether_type) {
+            ETHERTYPE_IPV4: parse_ipv4;
+            ETHERTYPE_IPV6: parse_ipv6;
+            ETHERTYPE_VLAN: parse_vlan;
+            default:        accept;
+        }
+    }
+
+    state parse_vlan {
+        packet.extract(hdr.vlan);
+        hdr.payload_bytes = hdr.payload_bytes - VLAN_BYTES;
+        transition select(hdr.vlan.ether_type) {
+            ETHERTYPE_IPV4: parse_ipv4;
+            ETHERTYPE_IPV6: parse_ipv6;
+            default:        accept;
+        }
+    }
+
+    state parse_ipv4 {
+        packet.extract(hdr.ipv4);
+        transition accept;
+    }
+
+    state parse_ipv6 {
+        packet.extract(hdr.ipv6);
+        transition accept;
+    }
+}
+
+// Linux trims what follows a packet. Padding may stay, or every bare TCP ACK would be slow.
+bool fills_frame(in bit<32> length, in bit<32> payload_bytes) {
+    return length == payload_bytes
+        || (length < payload_bytes && payload_bytes <= MIN_PAYLOAD_BYTES);
+}
+
+// Not 0/8, loopback, multicast or broadcast.
+bool is_ordinary_ipv4(in bit<32> address) {
+    return address[31:24] != 0 && address[31:24] != 127 && address[31:24] < 224;
+}
+
+// Not ::/8 (unspecified, loopback, IPv4-mapped), link-local or multicast.
+bool is_ordinary_ipv6(in bit<128> address) {
+    return address[127:120] != 0 && address[127:120] < 0xfe;
+}
+
+// Fibonacci hashing: the top bits of the product depend on all bits of the input.
+flow_t flow_hash(in bit<32> source, in bit<32> destination) {
+    const bit<32> GOLDEN_RATIO = 0x9e3779b1;
+    bit<32> mixed = source * GOLDEN_RATIO + destination;
+    mixed = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+    return mixed[31:24];
+}
+
+bit<32> fold(in bit<128> address) {
+    return address[127:96] + address[95:64] + address[63:32] + address[31:0];
+}
+
+// Checks an IPv4 header, counts the hop and finds the route.
+control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
+                  inout route_t route, out bool multipath) {
+    @linux("sources4") table sources {
+        key = { ip.src: lpm; }
+        actions = { leave_to_stack; NoAction; }
+        const default_action = NoAction();
+        size = 16384;
+    }
+
+    @linux("routes4") table routes {
+        key = { ip.dst: lpm; }
+        actions = { via(route); spread(route); on_link(route); leave_to_fib; leave_to_stack; }
+        default_action = leave_to_stack(reason_t.no_route);
+        size = 2000000;
+    }
+
+    @linux("neighbours4") table neighbours {
+        key = { route.link: exact; ip.dst: exact; }
+        actions = { via(route); leave_to_stack; }
+        const default_action = leave_to_stack(reason_t.no_neighbour);
+        size = 32768;
+    }
+
+    apply {
+        if (ip.version ++ ip.ihl != 0x45)
+            to_stack(ip.version == 4 && ip.ihl > 5 ? reason_t.options : reason_t.bad_header);
+        if (internet_checksum(ip) != 0)
+            to_stack(reason_t.bad_checksum);
+        bit<32> length = (bit<32>)ip.total_length;
+        if (length < IPV4_BYTES || !fills_frame(length, payload_bytes))
+            to_stack(reason_t.bad_length);
+        if (ip.ttl <= 1)
+            to_stack(reason_t.ttl_expired);
+        if (!is_ordinary_ipv4(ip.src) || !is_ordinary_ipv4(ip.dst))
+            to_stack(reason_t.special_address);
+        if (inspects && ip.more_fragments ++ ip.fragment_offset != 0)
+            to_stack(reason_t.inspected);
+        sources.apply();
+
+        multipath = false;
+        switch (routes.apply().action_run) {
+            spread:  { multipath = true; }
+            on_link: { neighbours.apply(); }
+        }
+
+        // Linux carries one step early, so that a checksum of 0xfeff becomes 0, not 0xffff.
+        ip.ttl = ip.ttl - 1;
+        ip.checksum = ip.checksum + (ip.checksum >= 0xfeff ? 16w0x0101 : 16w0x0100);
+    }
+}
+
+// The same for IPv6.
+control RouteIPv6(inout ipv6_t ip, in bit<32> payload_bytes, in bool inspects,
+                  inout route_t route, out bool multipath) {
+    @linux("sources6") table sources {
+        key = { ip.src: lpm; }
+        actions = { leave_to_stack; NoAction; }
+        const default_action = NoAction();
+        size = 256;
+    }
+
+    @linux("routes6") table routes {
+        key = { ip.dst: lpm; }
+        actions = { via(route); spread(route); on_link(route); leave_to_fib; leave_to_stack; }
+        default_action = leave_to_stack(reason_t.no_route);
+        size = 300000;
+    }
+
+    @linux("neighbours6") table neighbours {
+        key = { route.link: exact; ip.dst: exact; }
+        actions = { via(route); leave_to_stack; }
+        const default_action = leave_to_stack(reason_t.no_neighbour);
+        size = 32768;
+    }
+
+    apply {
+        if (ip.version != 6)
+            to_stack(reason_t.bad_header);
+        if (!fills_frame(IPV6_BYTES + (bit<32>)ip.payload_length, payload_bytes))
+            to_stack(reason_t.bad_length);
+        if (ip.hop_limit <= 1)
+            to_stack(reason_t.ttl_expired);
+        if (!is_ordinary_ipv6(ip.src) || !is_ordinary_ipv6(ip.dst))
+            to_stack(reason_t.special_address);
+        switch (ip.next_header) {
+            IPV6_HOP_BY_HOP: { to_stack(reason_t.options); }
+            IPV6_ICMP: {
+                // Neighbour discovery always has the greatest hop limit.
+                if (inspects || ip.hop_limit == 255)
+                    to_stack(reason_t.inspected);
+            }
+            IPV6_ROUTING:
+            IPV6_FRAGMENT:
+            IPV6_AUTHENTICATION:
+            IPV6_DESTINATION: {
+                if (inspects)
+                    to_stack(reason_t.inspected);
+            }
+        }
+        sources.apply();
+
+        multipath = false;
+        switch (routes.apply().action_run) {
+            spread:  { multipath = true; }
+            on_link: { neighbours.apply(); }
+        }
+
+        ip.hop_limit = ip.hop_limit - 1;
+    }
+}
+
+control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
+    RouteIPv4() ipv4;
+    RouteIPv6() ipv6;
+    @linux("stale_use") CounterArray(65536, false) stale_use;
+
+    vlan_t      vlan;
+    interface_t ingress;
+    route_t     route = { 0, 0, 0 };
+    bool        multipath = false;
+    flow_t      flow;
+    next_hop_t  hop;
+
+    @linux("interfaces") table interfaces {
+        key = { imd.input_port: exact; vlan: exact; hdr.ipv6.isValid(): exact; }
+        actions = { receive(ingress); leave_to_stack; }
+        default_action = leave_to_stack(reason_t.unknown_interface);
+        size = 32768;
+    }
+
+    @linux("groups") table groups {
+        key = { route.group: exact; flow: exact; }
+        actions = { via(route); leave_to_stack; }
+        const default_action = leave_to_stack(reason_t.behind);
+        size = 1048576;
+    }
+
+    @linux("next_hops") table next_hops {
+        key = { route.next_hop: exact; }
+        actions = { forward(hop); leave_to_fib; leave_to_stack; }
+        const default_action = leave_to_stack(reason_t.behind);
+        size = 65536;
+    }
+
+    action address_frame() {
+        bit<16> ether_type = hdr.ipv6.isValid() ? ETHERTYPE_IPV6 : ETHERTYPE_IPV4;
+        if (hop.vlan == 0) {
+            hdr.ethernet = { hop.dst_mac, hop.src_mac, ether_type };
+            hdr.vlan.setInvalid();
+        } else {
+            hdr.ethernet = { hop.dst_mac, hop.src_mac, ETHERTYPE_VLAN };
+            hdr.vlan = { 0, 0, hop.vlan, ether_type };
+        }
+    }
+
+    apply {
+        if (!hdr.ipv4.isValid() && !hdr.ipv6.isValid())
+            to_stack(reason_t.not_ip);
+
+        vlan = hdr.vlan.isValid() ? hdr.vlan.id : 0;
+        interfaces.apply();
+        if (hdr.ethernet.dst != ingress.mac)
+            to_stack(reason_t.foreign_mac);
+
+        bit<32> length;
+        if (hdr.ipv6.isValid()) {
+            ipv6.apply(hdr.ipv6, hdr.payload_bytes, ingress.inspects, route, multipath);
+            length = IPV6_BYTES + (bit<32>)hdr.ipv6.payload_length;
+        } else {
+            ipv4.apply(hdr.ipv4, hdr.payload_bytes, ingress.inspects, route, multipath);
+            length = (bit<32>)hdr.ipv4.total_length;
+        }
+
+        if (multipath) {
+            flow = hdr.ipv6.isValid()
+                ? flow_hash(fold(hdr.ipv6.src) + (bit<32>)hdr.ipv6.flow_label, fold(hdr.ipv6.dst))
+                : flow_hash(hdr.ipv4.src, hdr.ipv4.dst);
+            groups.apply();
+        }
+
+        next_hops.apply();
+        if (length > (bit<32>)hop.mtu)
+            to_stack(reason_t.too_big);
+        if (hop.redirects_on == ingress.link)
+            to_stack(reason_t.icmp_redirect);
+        if (hop.stale)
+            stale_use.increment((bit<32>)route.next_hop);
+
+        address_frame();
+        omd.output_port = hop.port;
+        omd.output_action = hop.port == imd.input_port ? xdp_action.XDP_TX : xdp_action.XDP_REDIRECT;
+    }
+}
+
+control RouterDeparser(in headers_t hdr, packet_out packet) {
+    apply {
+        packet.emit(hdr.ethernet);
+        packet.emit(hdr.vlan);
+        packet.emit(hdr.ipv4);
+        packet.emit(hdr.ipv6);
+    }
+}
+
+// A program that builds on the router defines this, includes <router.p4> and has its own main.
+#ifndef ROUTER_WITHOUT_MAIN
+xdp(RouterParser(), Router(), RouterDeparser()) main;
+#endif

@@ -1,0 +1,149 @@
+"""The forwarding benchmark: the kernel, the FIB helper and Hairpin, side by side."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from scapy.layers.inet import UDP
+from scapy.layers.l2 import Ether
+
+from hairpin_daemon import client
+from hairpin_p4.errors import HairpinError
+
+from . import lab
+from .closed_loop import ClosedLoop
+from .frames import FRAME_BYTES, packet_socket, udp_frames
+from .prefixes import Prefix, pick_destinations
+from .results import Results, Row
+from .testbed import FORWARDERS, SINK, Testbed, testbed
+
+Progress = Callable[[str], None]
+
+_CHECKED_PACKETS = 200
+_WARM_UP_PACKETS = 100_000
+_TRIAL_SECONDS = 0.2
+_SEED = 1
+
+
+@dataclass(frozen=True)
+class _Case:
+    version: int
+    forwarder: str
+
+
+def measure_forwarding(
+    prefixes: list[Prefix], program: str, destinations: int, rounds: int, progress: Progress
+) -> Results:
+    prefixes = lab.outside_lab(prefixes)
+    with testbed() as bed:
+        frames = _make_frames(bed, prefixes, destinations)
+        progress(f"Loading {len(prefixes):,} routes into Linux")
+        bed.router.batch(bed.route_commands(prefixes))
+        progress("Compiling the program and filling its tables")
+        bed.start_fib()
+        start = time.monotonic()
+        status = bed.start_hairpin(program)
+        costs = _start_up_rows(time.monotonic() - start, status["pid"])
+
+        progress("Checking that packets come out as Linux sends them")
+        _check_output(bed, frames)
+        loop = ClosedLoop(bed)
+        progress("Warming up")
+        budgets = {
+            case: int(loop.run(case.forwarder, its, _WARM_UP_PACKETS).mpps * 1e6 * _TRIAL_SECONDS)
+            for case, its in frames.items()
+        }
+        rates: dict[_Case, list[float]] = {case: [] for case in frames}
+        for number in range(rounds):
+            progress(f"Measuring: round {number + 1} of {rounds}")
+            # Back and forth, so that a drift in the machine's speed favours nobody.
+            for case in list(frames)[:: -1 if number % 2 else 1]:
+                rates[case].append(loop.run(case.forwarder, frames[case], budgets[case]).mpps)
+        with bed.router.entered():
+            counters = client.request("stats")["counters"]
+
+    fast = sum(row["packets"] for row in counters if row["tier"] == "xdp")
+    share = 100 * fast / sum(row["packets"] for row in counters)
+    settings = {
+        "program": program,
+        "ipv4_routes": sum(prefix.version == 4 for prefix in prefixes),
+        "ipv6_routes": sum(prefix.version == 6 for prefix in prefixes),
+        "destinations": destinations,
+        "frame_bytes": FRAME_BYTES,
+        "rounds": rounds,
+    }
+    rows = [*_rate_rows(rates), Row("hairpin: finished in P4", "%", [share]), *costs]
+    return Results("forwarding", settings, rows)
+
+
+def _make_frames(bed: Testbed, prefixes: list[Prefix], count: int) -> dict[_Case, list[bytes]]:
+    frames = {}
+    for version in (4, 6):
+        its = [prefix for prefix in prefixes if prefix.version == version]
+        candidates = pick_destinations(its, 2 * count + 100, _SEED) if its else []
+        hosts = lab.outside_lab([Prefix.parse(each) for each in candidates])
+        chosen = [host.host(0) for host in hosts if host.is_routable][:count]
+        for name in FORWARDERS if chosen else ():
+            source = bed.source(version)
+            frames[_Case(version, name)] = udp_frames(bed.router_mac(name), source, chosen)
+    if not frames:
+        raise HairpinError("no prefix in the list has addresses that a router forwards to")
+    return frames
+
+
+def _check_output(bed: Testbed, frames: dict[_Case, list[bytes]]) -> None:
+    """No figure counts unless the forwarder's bytes are the kernel's."""
+    outputs = {case: _pass_through(bed, case.forwarder, its) for case, its in frames.items()}
+    for case, found in outputs.items():
+        for ours, linux in zip(found, outputs[_Case(case.version, "kernel")], strict=True):
+            if ours != linux:
+                raise HairpinError(
+                    f"the {case.forwarder} forwarder does not send what Linux does\n"
+                    f"  Linux: {Ether(linux).command()}\n"
+                    f"  {case.forwarder}: {Ether(ours).command()}"
+                )
+
+
+def _pass_through(bed: Testbed, forwarder: str, frames: list[bytes]) -> list[bytes]:
+    caught = []
+    with (
+        packet_socket(bed.tester, bed.feed(forwarder), listens=False) as sender,
+        packet_socket(bed.tester, SINK) as receiver,
+        suppress(TimeoutError),
+    ):
+        receiver.settimeout(2)
+        for frame in frames[:_CHECKED_PACKETS]:
+            sender.send(frame)
+            while UDP not in Ether(output := receiver.recv(2048)):
+                continue  # the router's own multicast reports
+            caught.append(output)
+    if len(caught) < len(frames[:_CHECKED_PACKETS]):
+        lost = Ether(frames[len(caught)]).summary()
+        raise HairpinError(f"the {forwarder} forwarder did not forward {lost}")
+    return caught
+
+
+def _rate_rows(rates: dict[_Case, list[float]]) -> list[Row]:
+    rows = []
+    for case, samples in rates.items():
+        baseline = median(rates[_Case(case.version, "fib")])
+        name = f"IPv{case.version} {case.forwarder}"
+        rows.append(Row(name, "Mpps per CPU", samples, times_fib=median(samples) / baseline))
+    return rows
+
+
+def _start_up_rows(seconds: float, pid: int) -> list[Row]:
+    def fields(path: Path) -> dict[str, str]:
+        return dict(line.split(":", 1) for line in path.read_text().splitlines() if ":" in line)
+
+    descriptors = [fields(path) for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    maps = {each["map_id"]: int(each["memlock"]) for each in descriptors if "map_id" in each}
+    peak = int(fields(Path(f"/proc/{pid}/status"))["VmHWM"].split()[0])
+    return [
+        Row("hairpin: compile, load and fill", "s", [seconds]),
+        Row("hairpin: BPF maps", "MiB", [sum(maps.values()) / 2**20]),
+        Row("hairpin: daemon's peak memory, maps included", "MiB", [peak / 2**10]),
+    ]

@@ -1,0 +1,134 @@
+"""Network namespaces, and the veths between them."""
+
+import ctypes
+import os
+import select
+import signal
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from secrets import token_hex
+
+from hairpin_daemon import client
+from hairpin_daemon.tools import run
+
+_CLONE_NEWNET = 0x40000000
+_EXIT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return Path("/run/netns", self.name)
+
+    def create(self) -> None:
+        run("ip", "netns", "add", self.name)
+        self.ip("link set lo up")
+        # A new namespace inherits the machine's IPv4 settings, and a lab must not.
+        for scope in ("all", "default"):
+            self.sysctl(f"net/ipv4/conf/{scope}/rp_filter", 0)
+            self.sysctl(f"net/ipv4/conf/{scope}/send_redirects", 1)
+            self.sysctl(f"net/ipv6/conf/{scope}/accept_dad", 0)
+        self.sysctl("net/ipv4/ip_forward", 0)
+
+    def delete(self) -> None:
+        if self.path.exists():
+            with self.entered(), suppress(client.NotRunningError):
+                client.down()
+            run("ip", "netns", "delete", self.name)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Move this thread there. Sockets and processes that it makes meanwhile stay there."""
+        with Path("/proc/thread-self/ns/net").open() as home, self.path.open() as target:
+            try:
+                _set_namespace(target.fileno())
+                yield
+            finally:
+                _set_namespace(home.fileno())
+
+    def run(self, tool: str, *arguments: str, stdin: str = "") -> str:
+        with self.entered():
+            return run(tool, *arguments, stdin=stdin)
+
+    def ip(self, *commands: str) -> None:
+        self.batch(commands)
+
+    def batch(self, commands: Iterable[str]) -> None:
+        self.run("ip", "-batch", "-", stdin="\n".join(commands) + "\n")
+
+    def sysctl(self, name: str, value: int) -> None:
+        with self.entered():
+            Path("/proc/sys", name).write_text(str(value))
+
+    def forward(self) -> None:
+        self.sysctl("net/ipv4/ip_forward", 1)
+        self.sysctl("net/ipv6/conf/all/forwarding", 1)
+
+    def kill_processes(self) -> None:
+        for pid in {*map(int, run("ip", "netns", "pids", self.name).split())} - {os.getpid()}:
+            with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(pid)) as process:
+                signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
+                if not select.select([process], [], [], _EXIT_SECONDS)[0]:
+                    signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+
+
+@dataclass(frozen=True)
+class End:
+    namespace: Namespace
+    interface: str
+    mac: str
+
+
+def connect(one: End, other: End) -> None:
+    """Join two namespaces by a veth that behaves like a cable, even under native XDP."""
+    one.namespace.ip(
+        f"link add {one.interface} address {one.mac} type veth "
+        f"peer name {other.interface} address {other.mac} netns {other.namespace.name}"
+    )
+    for end in (one, other):
+        end.namespace.ip(f"link set {end.interface} up")
+    for end in (one, other):
+        # XDP frames arrive only where GRO was turned on while the link was up.
+        # What is left to "the hardware" is lost in XDP.
+        features = ["gro", "on", "tx", "off", "txvlan", "off", "rxvlan", "off"]
+        end.namespace.run(
+            "ethtool", "-K", end.interface, *features, "tx-vlan-stag-hw-insert", "off"
+        )
+
+
+@contextmanager
+def temporary_namespaces(*roles: str) -> Iterator[list[Namespace]]:
+    """Namespaces that go, with all that runs in them, however the block ends."""
+    tag = token_hex(3)
+    namespaces = [Namespace(f"hairpin-{tag}-{role}") for role in roles]
+    try:
+        with _uninterrupted():
+            for namespace in namespaces:
+                namespace.create()
+        yield namespaces
+    finally:
+        with _uninterrupted():
+            for namespace in namespaces:
+                if namespace.path.exists():
+                    namespace.kill_processes()
+                    run("ip", "netns", "delete", namespace.name)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _set_namespace(descriptor: int) -> None:
+    # os.setns() came with Python 3.12.
+    if ctypes.CDLL(None, use_errno=True).setns(descriptor, _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "setns")

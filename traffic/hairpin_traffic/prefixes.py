@@ -1,0 +1,126 @@
+"""Reads lists of prefixes, and picks destinations inside them."""
+
+import gzip
+import random
+import re
+import socket
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from hairpin_p4.errors import HairpinError
+
+PYASN_TABLE = Path("/usr/lib/python3/dist-packages/data/ipasn6_20151101.dat.gz")
+MAX_PREFIXES = 5_000_000
+MAX_LINE = 4096
+
+_WIDTHS = {4: 32, 6: 128}
+_FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
+# The first column, after the type with which `ip route` starts some lines.
+_FIRST_COLUMN = re.compile(
+    r"""\s*(?:(?:unicast|blackhole|unreachable|prohibit|throw)\s+)?"?([^\s,;|#"]*)"""
+)
+
+
+class Prefix(NamedTuple):
+    version: int
+    address: int
+    length: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Prefix":
+        """A bare address is a prefix of its full length."""
+        address, slash, length = text.partition("/")
+        version = 6 if ":" in address else 4
+        try:
+            number = int.from_bytes(socket.inet_pton(_FAMILIES[version], address))
+        except (OSError, ValueError):
+            raise ValueError(f"{text!r} is not a prefix, such as 192.0.2.0/24") from None
+        if slash and not (
+            length.isascii() and length.isdigit() and int(length) <= _WIDTHS[version]
+        ):
+            raise ValueError(f"the length in {text!r} must be from 0 to {_WIDTHS[version]}")
+        prefix = cls(version, number, int(length) if slash else _WIDTHS[version])
+        if number & prefix.host_mask:
+            start = prefix._replace(address=number & ~prefix.host_mask)
+            raise ValueError(f"{text!r} has bits set beyond its length; did you mean {start}?")
+        return prefix
+
+    @property
+    def width(self) -> int:
+        return _WIDTHS[self.version]
+
+    @property
+    def host_mask(self) -> int:
+        return (1 << self.width - self.length) - 1
+
+    @property
+    def is_routable(self) -> bool:
+        """Whether it starts in ordinary unicast space. A default route covers more than that."""
+        first_byte = self.address >> self.width - 8
+        return (
+            0 < first_byte < 0xFE
+            if self.version == 6
+            else 0 < first_byte < 224 and first_byte != 127
+        )
+
+    def host(self, number: int) -> str:
+        packed = (self.address | number & self.host_mask).to_bytes(self.width // 8)
+        return socket.inet_ntop(_FAMILIES[self.version], packed)
+
+    def holds(self, other: "Prefix") -> bool:
+        return (
+            self.version == other.version
+            and self.length <= other.length
+            and other.address & ~self.host_mask == self.address
+        )
+
+    def __str__(self) -> str:
+        return f"{self.host(0)}/{self.length}"
+
+
+def default_table() -> Path:
+    if not PYASN_TABLE.exists():
+        raise HairpinError("give --routes FILE, or for a BGP table: apt install python3-pyasn")
+    return PYASN_TABLE
+
+
+def read_prefixes(path: Path) -> list[Prefix]:
+    """The first column of each line, in order and without repeats. A .gz file is unpacked."""
+    prefixes: dict[Prefix, None] = {}
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), start=1):
+                try:
+                    if prefix := _parse_line(line):
+                        prefixes[prefix] = None
+                    if len(prefixes) > MAX_PREFIXES:
+                        raise ValueError(f"a list may have at most {MAX_PREFIXES:,} prefixes")
+                except ValueError as error:
+                    raise HairpinError(f"{path}:{number}: {error}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise HairpinError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    if not prefixes:
+        raise HairpinError(f"{path}: there is no prefix in this file")
+    return list(prefixes)
+
+
+def pick_destinations(prefixes: list[Prefix], count: int, seed: int) -> list[str]:
+    """A random host in each of some random prefixes."""
+    generator = random.Random(seed)
+    return [each.host(generator.getrandbits(128)) for each in generator.choices(prefixes, k=count)]
+
+
+def _parse_line(line: str) -> Prefix | None:
+    if len(line) >= MAX_LINE:
+        raise ValueError(f"a line may have at most {MAX_LINE} characters")
+    if "\0" in line:
+        raise ValueError("this is not UTF-8 text; if it is compressed, its name must end in .gz")
+    found = _FIRST_COLUMN.match(line)
+    text = found[1] if found else ""
+    if text == "default":
+        return Prefix(6 if ":" in line or " pref " in line else 4, 0, 0)
+    if text == "nexthop" or line.lstrip().startswith(("#", ";")) or not line.strip(' \t\n,;"'):
+        return None
+    return Prefix.parse(text)
