@@ -55,4 +55,5 @@ foreach(name fib loop)
 endforeach()
 
 install(TARGETS hairpind hairpin DESTINATION hairpin_files)
+install(FILES cache-daemon/systemd/hairpin.service DESTINATION hairpin_files)
 install(DIRECTORY p4/include p4/programs bpf DESTINATION hairpin_files PATTERN lab EXCLUDE)

@@ -9,7 +9,14 @@ from hairpin_p4.errors import HairpinError
 
 from .client import Report
 
-_PACKAGES = {"ip": "iproute2", "tc": "iproute2", "qemu-system-x86_64": "qemu-system-x86"}
+_PACKAGES = {
+    "busybox": "busybox-static",
+    "depmod": "kmod",
+    "ip": "iproute2",
+    "modprobe": "kmod",
+    "qemu-system-x86_64": "qemu-system-x86",
+    "tc": "iproute2",
+}
 
 
 def find_tool(name: str) -> str:

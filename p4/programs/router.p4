@@ -259,7 +259,11 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
     next_hop_t  hop;
 
     @linux("interfaces") table interfaces {
-        key = { imd.input_port: exact; vlan: exact; hdr.ipv6.isValid(): exact; }
+        key = {
+            imd.input_port:     exact;
+            vlan:               exact;
+            hdr.ipv6.isValid(): exact @name("is_ipv6");
+        }
         actions = { receive(ingress); leave_to_stack; }
         default_action = leave_to_stack(reason_t.unknown_interface);
         size = 32768;

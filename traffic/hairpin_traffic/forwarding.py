@@ -129,9 +129,11 @@ def _pass_through(bed: Testbed, forwarder: str, frames: list[bytes]) -> list[byt
 def _rate_rows(rates: dict[_Case, list[float]]) -> list[Row]:
     rows = []
     for case, samples in rates.items():
-        baseline = median(rates[_Case(case.version, "fib")])
+        # Round by round: the machine's speed can change by half within a run.
+        pairs = zip(samples, rates[_Case(case.version, "fib")], strict=True)
+        ratio = median(rate / baseline for rate, baseline in pairs)
         name = f"IPv{case.version} {case.forwarder}"
-        rows.append(Row(name, "Mpps per CPU", samples, times_fib=median(samples) / baseline))
+        rows.append(Row(name, "Mpps per CPU", samples, times_fib=ratio))
     return rows
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..ir import build
 from ..ir import statements as s
-from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Op
+from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Op, Read
 from .expressions import c_address, c_expression
 
 
@@ -71,8 +71,9 @@ def _simple(statement: s.Statement) -> str:
             )
         case s.Store(pointer=pointer, offset=offset, value=value):
             address = c_address(pointer, offset, value.width // 8)
-            if isinstance(value, Op) and value.operator == "swap":
-                return f"hp_store{value.width}({address}, {c_expression(value.operands[0])});"
+            is_swapped = isinstance(value, Op) and value.operator == "swap"
+            if is_swapped or (isinstance(value, Read) and value.offset % 8 == 0):
+                return f"hp_store{value.width}({address}, {c_expression(build.swap(value))});"
             return f"hp_write{value.width}({address}, {c_expression(value)});"
         case s.MoveHead(count=count):
             moved = f"hp_move_head(ctx, {c_expression(count)}, &packet, &end)"

@@ -6,7 +6,6 @@ from ..ir.statements import Pipeline
 from .bounds import merge_bounds_checks
 from .byte_order import keep_network_order
 from .dead_code import remove_dead_code
-from .early_lookups import start_lookups_early
 from .propagate import propagate
 from .wide import split_wide_values
 
@@ -17,6 +16,5 @@ def optimise(pipeline: Pipeline) -> Pipeline:
     body = propagate(body, pipeline.names)
     body = remove_dead_code(body)
     body = merge_bounds_checks(body)
-    body = start_lookups_early(body)
     body = keep_network_order(body, pipeline.names)
     return replace(pipeline, body=body)

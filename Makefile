@@ -1,0 +1,72 @@
+# make setup       install the system packages, and build .venv/bin/hairpin
+# make demo        route a BGP table in a lab, and measure it (as root)
+# make test        the linters and all tests (as root)
+# make test-quick  the tests that are not slow (as root)
+# make format      let the formatters rewrite the source
+
+PYTHON ?= /usr/bin/python3
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
+	libxxhash-dev pkg-config python3-pyasn python3-venv
+TEST_PACKAGES := bird2 busybox-static clang-format-19 cpio iptables iputils-ping kmod \
+	libclang-rt-19-dev nftables qemu-system-x86 systemd
+
+C_FILES := $(shell find bpf cache-daemon tests -name '*.[ch]')
+# Python is used from where it lies. These are built or copied into .venv.
+BUILT_FILES := $(filter-out tests/%,$(C_FILES)) $(wildcard p4/include/* p4/programs/*)
+
+# Asks apt only if something is missing.
+define install
+	@test "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(1) 2>/dev/null | grep -cx installed)" \
+		-ge $(words $(1)) || { $(SUDO) apt-get update && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
+endef
+
+.PHONY: setup demo test test-quick lint format wheel clean packages test-tools
+
+setup: $(BIN)/hairpin
+
+demo: setup
+	$(BIN)/hairpin bench $(if $(ROUTES),--routes "$(ROUTES)")
+
+test: lint test-tools
+	$(BIN)/pytest
+
+test-quick: test-tools
+	$(BIN)/pytest -m 'not slow'
+
+lint: test-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@clang-format-19 --dry-run --Werror $(C_FILES)
+
+format: test-tools
+	$(BIN)/ruff format
+	@clang-format-19 -i $(C_FILES)
+
+wheel: setup
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf .venv build dist
+
+packages:
+	$(call install,$(PACKAGES))
+
+$(BIN)/hairpin: pyproject.toml CMakeLists.txt $(BUILT_FILES) | packages
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(BIN)/pytest: pyproject.toml | $(BIN)/hairpin
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+# The daemon again, under sanitizers, with the C tests and the fuzzers.
+test-tools: setup $(BIN)/pytest
+	$(call install,$(TEST_PACKAGES))
+	@cmake --log-level=WARNING -B build/checks -DHAIRPIN_CHECKS=ON -DCMAKE_C_COMPILER=clang-19
+	@cmake --build build/checks --parallel $$(nproc) -- --quiet

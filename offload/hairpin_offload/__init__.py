@@ -1,0 +1,1 @@
+"""What needs another kernel than the machine's own: for now, the virtual machine that runs one."""

@@ -1,0 +1,70 @@
+"""The programs in c/, which `make test` builds with ASan and UBSan."""
+
+import json
+import os
+import socket
+import struct
+import subprocess
+
+import pytest
+from support.commands import CHECKS
+
+DUMPS = {"links": 18, "addresses": 22, "routes": 26, "neighbours": 30, "rules": 34, "nexthops": 106}
+
+
+def run(name, *arguments, cwd=None):
+    environment = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" not in key}
+    result = subprocess.run(
+        [CHECKS / name, *arguments], capture_output=True, cwd=cwd, env=environment
+    )
+    assert result.returncode == 0, result.stderr.decode(errors="replace")[-5000:]
+    return (result.stdout + result.stderr).decode(errors="replace")
+
+
+def fuzz(name, corpus, runs):
+    assert f"Done {runs} runs" in run(
+        name, f"-runs={runs}", "-seed=1", "-max_len=4096", ".", cwd=corpus
+    )
+
+
+def test_structures_agree_with_plain_arrays():
+    assert run("tests/cache_daemon/c/structures") == "all agree\n"
+
+
+@pytest.mark.slow
+def test_fuzz_netlink(twins, tmp_path):
+    twins.ip(
+        "nexthop add id 1 via 198.18.2.2 dev out0",
+        "nexthop add id 2 group 1",
+        "route add 10.1.0.0/16 nhid 2",
+        "route add 10.2.0.0/16 mtu 1300 nexthop via 198.18.2.2 nexthop via inet6 2001:2:0:3::2 dev out1",
+        "route add 2001:db8::/32 nexthop via 2001:2:0:2::2 nexthop via 2001:2:0:3::2",
+        "rule add from 10.0.0.0/8 dport 53 table 7",
+    )
+    with twins.linux.router.entered():
+        for name, kind in DUMPS.items():
+            with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as netlink:
+                size = 8 if name == "nexthops" else 16
+                netlink.send(struct.pack("IHHII", 16 + size, kind, 0x301, 1, 0) + bytes(size))
+                (tmp_path / name).write_bytes(netlink.recv(65536))
+        fuzz("tests/cache_daemon/c/fuzz_netlink", tmp_path, 10000)
+
+
+@pytest.mark.slow
+def test_fuzz_requests(tmp_path):
+    configuration = {
+        "object": "7f454c46",
+        "manifest": '{"format_version": 1}',
+        "ports": ["lo"],
+        "mode": "auto",
+        "waive": ["nat"],
+        "bypass": [{"address": "10.0.0.0", "length": 8, "source": True}],
+        "watchdog_ms": 1000,
+        "survey_ms": 1000,
+        "event_buffer": 4096,
+    }
+    requests = [{"command": name} for name in ("status", "stats", "survey", "stop")]
+    requests += [{"command": "probe", "port": "lo", "packets": ["00"]}]
+    for request in [*requests, {"command": "replace", **configuration}]:
+        (tmp_path / request["command"]).write_text(json.dumps(request))
+    fuzz("tests/cache_daemon/c/fuzz_requests", tmp_path, 10000)
