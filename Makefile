@@ -11,7 +11,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
 	libxxhash-dev pkg-config python3-pyasn python3-venv
 TEST_PACKAGES := bird2 busybox-static clang-format-19 cpio iptables iputils-ping kmod \
-	libclang-rt-19-dev nftables qemu-system-x86 systemd
+	libclang-rt-19-dev nftables procps qemu-system-x86 systemd
 
 C_FILES := $(shell find bpf cache-daemon tests -name '*.[ch]')
 # Python is used from where it lies. These are built or copied into .venv.
@@ -69,4 +69,4 @@ $(BIN)/pytest: pyproject.toml | $(BIN)/hairpin
 test-tools: setup $(BIN)/pytest
 	$(call install,$(TEST_PACKAGES))
 	@cmake --log-level=WARNING -B build/checks -DHAIRPIN_CHECKS=ON -DCMAKE_C_COMPILER=clang-19
-	@cmake --build build/checks --parallel $$(nproc) -- --quiet
+	@cmake --build build/checks --parallel $$(nproc) >/dev/null

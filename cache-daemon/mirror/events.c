@@ -89,12 +89,16 @@ static void on_route(struct mirror *mirror, const struct nlmsghdr *message)
 		return;
 	if (message->nlmsg_type == RTM_DELROUTE)
 		mirror->is_ipv6_disturbed |= route.prefix.address.family == IPV6;
+	else
+		siblings_remember(mirror, &route);
 	if (mirror->needs_dump & ONLY(route.prefix.address.family))
 		return;
-	if (message->nlmsg_type == RTM_NEWROUTE)
+	if (message->nlmsg_type == RTM_NEWROUTE) {
 		rib_add(mirror, &route, message->nlmsg_flags);
-	else
+	} else {
 		rib_remove(mirror, &route);
+		siblings_forget(mirror, &route.prefix);
+	}
 }
 
 void events_handle(struct mirror *mirror, const struct nlmsghdr *message)

@@ -154,6 +154,11 @@ struct rib {
 	size_t size_at_overflow;
 };
 
+struct sibling_limits {
+	uint32_t mtu;
+	bool is_special;
+};
+
 struct mirror {
 	const struct config *config;
 	struct hp_program *program;
@@ -181,6 +186,7 @@ struct mirror {
 	uint64_t helper_packets; /* when we last looked */
 
 	struct rib ribs[FAMILIES];
+	struct hp_dict sibling_limits; /* by struct prefix */
 
 	/* What is left to do. */
 	bool needs_restart, needs_survey, needs_publishing;
@@ -261,7 +267,13 @@ void neighbours_keep_fresh(struct mirror *mirror);
 void rib_init(struct mirror *mirror, enum family family);
 void rib_free(struct rib *rib);
 void rib_clear(struct mirror *mirror, enum family family);
+bool rib_has(const struct mirror *mirror, const struct prefix *prefix);
 void rib_add_bypasses(struct mirror *mirror, enum family family);
 void rib_add(struct mirror *mirror, const struct route_message *route, uint16_t flags);
 void rib_remove(struct mirror *mirror, const struct route_message *route);
 void rib_remove_connected(struct mirror *mirror, uint32_t ifindex, bool is_gone);
+
+/* siblings.c */
+void siblings_remember(struct mirror *mirror, const struct route_message *route);
+void siblings_recall(const struct mirror *mirror, struct route_message *route);
+void siblings_forget(struct mirror *mirror, const struct prefix *prefix);

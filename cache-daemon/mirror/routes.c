@@ -34,6 +34,13 @@ void rib_init(struct mirror *mirror, enum family family)
 	};
 }
 
+bool rib_has(const struct mirror *mirror, const struct prefix *prefix)
+{
+	struct rib_key key = key_of(prefix);
+
+	return hp_dict_find(&mirror->ribs[prefix->address.family].prefixes, &key);
+}
+
 void rib_free(struct rib *rib)
 {
 	hp_dict_clear(&rib->prefixes);

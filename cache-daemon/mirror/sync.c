@@ -141,8 +141,11 @@ static void handle_route(const struct nlmsghdr *message, void *mirror)
 {
 	struct route_message route;
 
-	if (decode_route(message, &route))
-		rib_add(mirror, &route, 0);
+	if (!decode_route(message, &route))
+		return;
+	siblings_remember(mirror, &route);
+	siblings_recall(mirror, &route);
+	rib_add(mirror, &route, 0);
 }
 
 /* Linux announces a change before it has finished with the routes. This waits for its lock. */
@@ -336,6 +339,7 @@ struct mirror *mirror_create(const struct config *config, struct hp_program *pro
 		.group_ids = HP_DICT(sizeof(struct group_key), sizeof(uint16_t)),
 		.unused_hops = { 1, MAX_HOPS },
 		.unused_groups = { 1, MAX_GROUPS },
+		.sibling_limits = HP_DICT(sizeof(struct prefix), sizeof(struct sibling_limits)),
 		.needs_restart = true,
 		.behind = BOTH,
 	};
@@ -358,6 +362,7 @@ void mirror_destroy(struct mirror *mirror)
 	for_each_family(family)
 		rib_free(&mirror->ribs[family]);
 	hp_dict_clear(&mirror->links);
+	hp_dict_clear(&mirror->sibling_limits);
 	hp_dict_clear(&mirror->interfaces);
 	hp_dict_clear(&mirror->objects);
 	hp_dict_clear(&mirror->neighbours);

@@ -127,3 +127,13 @@ def test_a_resilient_group_is_linuxs_to_keep(twins):
         f"route add {FAR_PREFIX[4]} nhid 9",
     )
     twins.check(udp(4), "stack", "special_route", to=C)
+
+
+def test_the_mtu_of_one_ipv6_leg_outlives_a_dump(twins):
+    twins.ip(
+        f"route add {FAR_PREFIX[6]} {via(6, 'out1', 2)}",
+        f"route append {FAR_PREFIX[6]} {via(6, 'out0', 3)} mtu 1300",
+    )
+    twins.ip("link set out1 down")
+    twins.check(udp(6, size=1300), "xdp", to=A)
+    twins.check(udp(6, size=1301), "stack", "too_big", to=hop("in0", 2))

@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite("support.commands", "support.twins")
+pytest.register_assert_rewrite("support.commands", "support.traffic", "support.twins")

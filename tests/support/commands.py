@@ -30,10 +30,10 @@ def hairpin(*arguments, inside=None, as_user=False, **options):
     )
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=60, pause=0.02):
     """The bound only ends a test that has failed."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result

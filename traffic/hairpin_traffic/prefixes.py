@@ -16,10 +16,12 @@ MAX_LINE = 4096
 
 _WIDTHS = {4: 32, 6: 128}
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
-# The first column, after the type with which `ip route` starts some lines.
-_FIRST_COLUMN = re.compile(
-    r"""\s*(?:(?:unicast|blackhole|unreachable|prohibit|throw)\s+)?"?([^\s,;|#"]*)"""
-)
+_COLUMN = re.compile(r"""[^\s,;|"']+""")
+# `ip route` starts some lines with these.
+_ROUTE_TYPES = ("unicast", "blackhole", "unreachable", "prohibit", "throw")
+# Taking these for further columns would lose routes without a word.
+_LENGTH_OR_MASK = re.compile(r"/\d*|\d\d?|1[0-2]\d|255\.[\d.]+")
+_ANOTHER_PREFIX = re.compile(r"[\da-fA-F]*[.:][\da-fA-F.:]*/\d+")
 
 
 class Prefix(NamedTuple):
@@ -117,10 +119,21 @@ def _parse_line(line: str) -> Prefix | None:
         raise ValueError(f"a line may have at most {MAX_LINE} characters")
     if "\0" in line:
         raise ValueError("this is not UTF-8 text; if it is compressed, its name must end in .gz")
-    found = _FIRST_COLUMN.match(line)
-    text = found[1] if found else ""
-    if text == "default":
-        return Prefix(6 if ":" in line or " pref " in line else 4, 0, 0)
-    if text == "nexthop" or line.lstrip().startswith(("#", ";")) or not line.strip(' \t\n,;"'):
+    if line.lstrip().startswith(("#", ";")):
         return None
-    return Prefix.parse(text)
+    columns = _COLUMN.findall(line.partition("#")[0])
+    if columns and columns[0] in _ROUTE_TYPES:
+        del columns[0]
+    if not columns or columns[0] == "nexthop":
+        return None
+    first, second, *_ = *columns, ""
+    if first == "default":
+        return Prefix(6 if ":" in line or "pref" in columns else 4, 0, 0)
+    prefix = Prefix.parse(first)
+    if "/" not in first and _LENGTH_OR_MASK.fullmatch(second):
+        raise ValueError(
+            "write the prefix as ADDRESS/LENGTH, with no space or other column between"
+        )
+    if _ANOTHER_PREFIX.fullmatch(second):
+        raise ValueError("there is more than one prefix on this line")
+    return prefix
