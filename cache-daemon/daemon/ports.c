@@ -174,6 +174,16 @@ void port_refresh(struct ports *ports, struct port *port, const struct link_mess
 		usage.any_has_buffers |= other->config.multi_buffer;
 	}
 	port->abilities = abilities_probe(link, port->driver, usage);
+	if (port->config.is_bond)
+		port->abilities.hides_tags[0] = '\0';
+}
+
+void port_add_member(struct port *bond, const struct link_message *member)
+{
+	struct abilities its = abilities_probe(member, "", (struct usage){ 0 });
+
+	if (its.hides_tags[0])
+		memcpy(bond->abilities.hides_tags, its.hides_tags, sizeof(its.hides_tags));
 }
 
 uint64_t ports_helper_packets(struct ports *ports)

@@ -42,5 +42,8 @@ struct port *ports_find(const struct ports *ports, uint32_t ifindex);
 /* Follow a change to the interface, and probe its abilities again. */
 void port_refresh(struct ports *ports, struct port *port, const struct link_message *link);
 
+/* A bond's program runs in its members, so it sees only the tags that they leave in place. */
+void port_add_member(struct port *bond, const struct link_message *member);
+
 /* How many packets the FIB helper has forwarded. */
 uint64_t ports_helper_packets(struct ports *ports);

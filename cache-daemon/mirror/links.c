@@ -201,6 +201,10 @@ int survey_links(struct mirror *mirror)
 
 		if (link)
 			port_refresh(mirror->ports, port, &link->state);
+		if (port->config.is_bond)
+			hp_dict_for_each(struct link, member, &mirror->links)
+				if (member->state.master == port->ifindex)
+					port_add_member(port, &member->state);
 		check_port(mirror, port, has_vlans[port - mirror->ports->all]);
 	}
 	return 0;

@@ -29,7 +29,7 @@ static void remove_host(struct mirror *mirror, struct neighbour *neighbour)
 	mirror->host_count--;
 }
 
-/* A host has an entry for as long as it is on a link that the fast path serves. */
+/* Also on a link that the fast path does not serve, so that its packets are given that reason. */
 static void publish_host(struct mirror *mirror, struct neighbour *neighbour)
 {
 	const struct neighbour_key *key = hp_dict_key(&mirror->neighbours, neighbour);
@@ -39,7 +39,7 @@ static void publish_host(struct mirror *mirror, struct neighbour *neighbour)
 			       .gateway = key->address,
 			       .family = key->address.family,
 			       .is_host = true };
-	uint16_t link_id = link && link->port ? link->id : 0;
+	uint16_t link_id = link ? link->id : 0;
 	uint8_t bytes[18];
 
 	if (neighbour->link_id != link_id)

@@ -52,7 +52,7 @@ def run_in_vm(
     """Boot, run the command in the current directory, and power off."""
     with TemporaryDirectory() as scratch:
         initrd = _build_initrd(kernel, command, Path(scratch))
-        qemu = [find_tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "max", "-smp", "2"]
+        qemu = [find_tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2"]
         qemu += ["-m", "2048", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot"]
         qemu += ["-serial", "stdio", "-kernel", str(kernel.image), "-initrd", str(initrd)]
         qemu += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off"]

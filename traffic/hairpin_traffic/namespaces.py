@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from secrets import token_hex
 
@@ -15,6 +16,8 @@ from hairpin_daemon.tools import run
 
 _CLONE_NEWNET = 0x40000000
 _EXIT_SECONDS = 10
+# ip keeps some kilobytes for each line that it has run.
+_BATCH_LINES = 20_000
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,9 @@ class Namespace:
         self.batch(commands)
 
     def batch(self, commands: Iterable[str]) -> None:
-        self.run("ip", "-batch", "-", stdin="\n".join(commands) + "\n")
+        remaining = iter(commands)
+        while part := list(islice(remaining, _BATCH_LINES)):
+            self.run("ip", "-batch", "-", stdin="\n".join(part) + "\n")
 
     def sysctl(self, name: str, value: int) -> None:
         with self.entered():
