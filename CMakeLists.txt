@@ -20,11 +20,11 @@ if(NOT SYSTEM_FOUND OR NOT CLANG)
     message(FATAL_ERROR "apt install clang-19 libbpf-dev libmnl-dev libjansson-dev libxxhash-dev")
 endif()
 
-# The tables and their writers, which Python also calls.
-file(GLOB LIBRARY_SOURCES CONFIGURE_DEPENDS cache-daemon/lib/*.c)
+# The writers of the host's and the card's tables, which Python also calls.
+file(GLOB LIBRARY_SOURCES CONFIGURE_DEPENDS cache-daemon/lib/*.c cache-daemon/card/*.c)
 add_library(library OBJECT ${LIBRARY_SOURCES})
 target_include_directories(library PUBLIC bpf cache-daemon)
-target_link_libraries(library PUBLIC PkgConfig::SYSTEM)
+target_link_libraries(library PUBLIC PkgConfig::SYSTEM m)
 
 file(GLOB DAEMON_SOURCES CONFIGURE_DEPENDS
     cache-daemon/daemon/*.c cache-daemon/mirror/*.c cache-daemon/netlink/*.c)
@@ -56,4 +56,4 @@ endforeach()
 
 install(TARGETS hairpind hairpin DESTINATION hairpin_files)
 install(FILES cache-daemon/systemd/hairpin.service DESTINATION hairpin_files)
-install(DIRECTORY p4/include p4/programs bpf DESTINATION hairpin_files PATTERN lab EXCLUDE)
+install(DIRECTORY p4/include p4/programs bpf offload/card DESTINATION hairpin_files PATTERN lab EXCLUDE)

@@ -10,10 +10,12 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
 	libxxhash-dev pkg-config python3-pyasn python3-venv
-TEST_PACKAGES := bird2 busybox-static clang-format-19 cpio iptables iputils-ping kmod \
-	libclang-rt-19-dev nftables procps qemu-system-x86 systemd
+# For the virtual card.
+VM_PACKAGES := busybox-static cpio kmod libelf1 qemu-system-x86 xz-utils
+TEST_PACKAGES := bird2 clang-format-19 iptables iputils-ping libclang-rt-19-dev nftables procps \
+	systemd
 
-C_FILES := $(shell find bpf cache-daemon tests -name '*.[ch]')
+C_FILES := $(shell find bpf cache-daemon offload tests -name '*.[ch]')
 # Python is used from where it lies. These are built or copied into .venv.
 BUILT_FILES := $(filter-out tests/%,$(C_FILES)) $(wildcard p4/include/* p4/programs/*)
 
@@ -54,7 +56,7 @@ clean:
 	rm -rf .venv build dist
 
 packages:
-	$(call install,$(PACKAGES))
+	$(call install,$(PACKAGES) $(VM_PACKAGES))
 
 $(BIN)/hairpin: pyproject.toml CMakeLists.txt $(BUILT_FILES) | packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

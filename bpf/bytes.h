@@ -13,14 +13,27 @@ HP_INLINE __u64 hp_load(const __u8 *from, int size)
 	__u64 value = 0;
 
 	if (size == 8)
-		return *(const __u64 *)from;
+		value = *(const __u64 *)from;
 	if (size & 4)
 		value = *(const __u32 *)from;
 	if (size & 2)
 		value |= (__u64) * (const __u16 *)(from + (size & 4)) << (size & 4) * 8;
 	if (size & 1)
 		value |= (__u64)from[size & 6] << (size & 6) * 8;
+#ifdef HP_KEEP_LOADS_APART
+	/* Or clang may merge the loads of two branches into one, through either pointer. */
+	asm("" : "+r"(value));
+#endif
 	return value;
+}
+
+/* In assembly, as clang may work on the pointers' low halves, which the verifier forbids. */
+HP_INLINE __u32 hp_distance(const __u8 *from, const __u8 *to)
+{
+	__u64 distance = (long)to;
+
+	asm("%0 -= %1" : "+r"(distance) : "r"(from));
+	return distance;
 }
 
 HP_INLINE __u64 hp_swap(__u64 value, int size)

@@ -67,6 +67,8 @@ struct hp_port_config {
 	__u32 ifindex;	    /* 0: ask the context */
 	__u32 is_bond;	    /* input_port is then the member that the packet came by */
 	__u32 is_probe;	    /* this copy is not attached; it answers what-if questions */
+	__u32 is_isolated;  /* it can send only out of itself, and nothing can be sent to it */
+	__u32 any_isolated; /* of all ports; those are not in hp_ports */
 	__u32 multi_buffer; /* the MTU admits packets that span buffers */
 };
 

@@ -4,7 +4,7 @@
 #include "bytes.h"
 #include "tables.h"
 
-/* One of two: a real port, or the stand-in that packet tests run against. */
+/* One of three: the host's side of a port, a card's, or the stand-in for packet tests. */
 #include "port.h"
 
 char hp_license[] SEC("license") = "Dual BSD/GPL";
@@ -34,12 +34,16 @@ HP_INLINE __u8 *hp_advance(__u8 *at, __u32 count)
 /* True, but clang is not told: see optimise/paths.py in the compiler. */
 HP_INLINE __u32 hp_valid(void)
 {
-	return hp_pinned(1);
+	__u32 one = 1;
+
+	asm volatile("" : "+w"(one));
+	return one;
 }
 
+/* The ends are read afresh in any case, so that the old ones need not be kept until here. */
 HP_INLINE int hp_move_head(struct xdp_md *ctx, int count, __u8 **packet, __u8 **end)
 {
-	if (bpf_xdp_adjust_head(ctx, count))
+	if (count && bpf_xdp_adjust_head(ctx, count))
 		return 0;
 	*packet = hp_packet(ctx);
 	*end = hp_packet_end(ctx);

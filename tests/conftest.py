@@ -1,6 +1,6 @@
 import hashlib
 import os
-import shutil
+import pickle
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from support.commands import CHECKS
 from support.twins import Twins
 
 from hairpin_daemon import client, library
-from hairpin_p4 import driver
+from hairpin_daemon.build import build_program
 from hairpin_p4.files import find_program
 
 # The virtual machine would take long over the sanitizers and over compiling.
@@ -26,17 +26,15 @@ def builds(tmp_path_factory):
     """Holds each program that a daemon has been started with, so that it is compiled once."""
     folder = Path(os.environ.get("HAIRPIN_TEST_BUILDS") or tmp_path_factory.mktemp("builds"))
 
-    def compile_once(program, output_dir, **options):
-        path = find_program(program)
-        kept = folder / hashlib.sha256(path.read_bytes()).hexdigest()
+    def build_once(program, include_dirs=(), card=None):
+        what = find_program(program).read_bytes() + repr(card).encode()
+        kept = folder / hashlib.sha256(what).hexdigest()
         if not kept.exists():
-            driver.compile_program(program, kept, **options)
-        shutil.copytree(kept, output_dir, dirs_exist_ok=True)
-        names = (f"{path.stem}.{suffix}" for suffix in ("bpf.c", "bpf.o", "json"))
-        return driver.Compiled(*(output_dir / name for name in names))
+            kept.write_bytes(pickle.dumps(build_program(program, include_dirs, card)))
+        return pickle.loads(kept.read_bytes())
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(client, "compile_program", compile_once)
+        patch.setattr(client, "build_program", build_once)
         yield folder
 
 

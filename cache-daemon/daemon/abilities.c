@@ -137,7 +137,7 @@ static uint32_t ethtool_value(struct interface *interface, uint32_t command)
 	return ioctl(interface->socket, SIOCETHTOOL, &interface->request) ? 0 : value.data;
 }
 
-void interface_driver(const char *name, char driver[32])
+bool interface_driver(const char *name, char driver[32])
 {
 	struct interface interface = open_interface(-1, if_nametoindex(name));
 	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
@@ -146,6 +146,7 @@ void interface_driver(const char *name, char driver[32])
 	ioctl(interface.socket, SIOCETHTOOL, &interface.request);
 	close(interface.socket);
 	memcpy(driver, info.driver, sizeof(info.driver));
+	return !strcmp(info.driver, "nfp") && !strcmp(info.fw_version, "virtual");
 }
 
 /* A veth passes on what its peer left for the hardware to do, in fields that XDP cannot see. */
@@ -179,7 +180,7 @@ static void probe_card(struct abilities *abilities, const struct link_message *l
 {
 	struct interface card = open_interface(-1, link->ifindex);
 
-	if (usage.any_is_native && !usage.is_only_port && !(features & XDP_TRANSMITS))
+	if (usage.any_is_native && !usage.is_alone && !(features & XDP_TRANSMITS))
 		snprintf(abilities->cannot_send, ADVICE_BYTES,
 			 "the %s driver cannot send XDP frames from another port", driver);
 	if (ethtool_value(&card, ETHTOOL_GFLAGS) & ETH_FLAG_RXVLAN)
@@ -192,8 +193,8 @@ static void probe_card(struct abilities *abilities, const struct link_message *l
 struct abilities abilities_probe(const struct link_message *link, const char *driver,
 				 struct usage usage)
 {
-	/* The nfp driver claims to redirect, and then drops the packet. */
-	uint64_t features = strncmp(driver, "nfp", 3) ? xdp_features(link->ifindex) : 0;
+	/* What the nfp driver claims is not true. */
+	uint64_t features = strcmp(driver, "nfp") ? xdp_features(link->ifindex) : 0;
 	bool takes_buffers = features & XDP_TRANSMITS_BUFFERS || !usage.any_is_native;
 	struct abilities abilities = {
 		.redirects = !usage.is_native || features & XDP_REDIRECTS,

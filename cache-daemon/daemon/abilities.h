@@ -18,12 +18,12 @@ struct abilities {
 struct usage {
 	bool is_native;	      /* this port's program runs in the driver */
 	bool any_is_native;   /* so this port can be sent XDP frames */
-	bool is_only_port;    /* so it only ever sends back */
+	bool is_alone;	      /* so it only ever sends back */
 	bool any_has_buffers; /* so it can be sent frames that span several */
 };
 
 struct abilities abilities_probe(const struct link_message *link, const char *driver,
 				 struct usage usage);
 
-/* The driver's name, or an empty string. */
-void interface_driver(const char *name, char driver[32]);
+/* The driver's name, or an empty string. Returns whether the interface is of the virtual card. */
+bool interface_driver(const char *name, char driver[32]);

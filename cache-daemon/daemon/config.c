@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const mode_names[MODE_COUNT] = { "auto", "native", "generic" };
+#include "card/channel.h"
+
+const char *const mode_names[MODE_COUNT] = { "auto", "offload", "native", "generic" };
 
 static int index_of(const char *name, const char *const *names, int first, int end)
 {
@@ -64,6 +66,27 @@ static int parse_bypass(struct bypass *bypass, json_t *json)
 	return 0;
 }
 
+static int parse_object(const char *hex, uint8_t **elf, size_t *size)
+{
+	*size = strlen(hex) / 2;
+	*elf = hp_alloc(*size, 1);
+	return hp_from_hex(hex, *elf, *size) < 0 ? -EINVAL : 0;
+}
+
+static int parse_card(struct config *config, json_t *json)
+{
+	const char *elf = NULL;
+
+	if (!json)
+		return 0;
+	if (json_unpack(json, "{s?s, s?s, s:i}", "object", &elf, "refusal", &config->card_refusal,
+			"messages", &config->card_messages) ||
+	    config->card_messages < HP_LEAST_BUDGET)
+		return hp_fail(EINVAL, "a card needs a budget of at least %d messages a second",
+			       HP_LEAST_BUDGET);
+	return elf ? parse_object(elf, &config->card_elf, &config->card_elf_size) : 0;
+}
+
 int config_parse(struct config *config, json_t *json)
 {
 	json_t *ports, *waivers, *bypasses;
@@ -86,9 +109,8 @@ int config_parse(struct config *config, json_t *json)
 		return hp_fail(EINVAL, "there is no mode %s", mode);
 	config->mode = result;
 
-	config->elf_size = strlen(elf) / 2;
-	config->elf = hp_alloc(config->elf_size, 1);
-	if (hp_from_hex(elf, config->elf, config->elf_size) < 0)
+	if (parse_object(elf, &config->elf, &config->elf_size) ||
+	    parse_card(config, json_object_get(json, "card")))
 		return -EINVAL;
 
 	config->bypass_count = json_array_size(bypasses);
@@ -103,5 +125,6 @@ void config_free(struct config *config)
 {
 	json_decref(config->json);
 	free(config->elf);
+	free(config->card_elf);
 	free(config->bypasses);
 }

@@ -3,7 +3,7 @@
 
 #include "mirror/roles.h"
 
-enum mode { MODE_AUTO, MODE_NATIVE, MODE_GENERIC, MODE_COUNT };
+enum mode { MODE_AUTO, MODE_OFFLOAD, MODE_NATIVE, MODE_GENERIC, MODE_COUNT };
 
 extern const char *const mode_names[MODE_COUNT];
 
@@ -17,6 +17,10 @@ struct config {
 	const char *manifest;
 	uint8_t *elf;
 	size_t elf_size;
+	uint8_t *card_elf; /* NULL if no port has a card, or if `card_refusal` says why not */
+	size_t card_elf_size;
+	const char *card_refusal;
+	int card_messages; /* a second */
 
 	const char *ports[HP_MAX_PORTS];
 	size_t port_count;

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
 static int check_bypasses(const struct instance *instance)
 {
@@ -21,10 +23,21 @@ static int check_bypasses(const struct instance *instance)
 	return 0;
 }
 
+/* Without losing the reason for which their successor failed. */
+static void restore_cards(struct instance *old)
+{
+	char *reason = strdup(hp_error());
+
+	offload_start(&old->offload, &old->config, old->program, &old->ports);
+	hp_fail(EINVAL, "%s", reason ?: "");
+	free(reason);
+}
+
 struct instance *instance_start(json_t *configuration, struct instance *old)
 {
 	struct instance *instance = hp_alloc(1, sizeof(*instance));
 	struct config *config = &instance->config;
+	bool had_cards = false;
 
 	if (config_parse(config, configuration))
 		goto fail;
@@ -34,14 +47,23 @@ struct instance *instance_start(json_t *configuration, struct instance *old)
 	instance->program = hp_program_open(config->elf, config->elf_size, config->manifest);
 	if (!instance->program || ports_open(&instance->ports, config, instance->program))
 		goto fail;
-	instance->mirror = mirror_create(config, instance->program, &instance->ports);
+	instance->mirror =
+		mirror_create(config, instance->program, &instance->ports, &instance->offload);
 	if (!instance->mirror || check_bypasses(instance))
 		goto fail;
-	if (ports_attach(&instance->ports, old ? &old->ports : NULL))
+
+	/* A card has no room for two programs' maps. The host tier bridges the gap. */
+	had_cards = old && old->offload.count;
+	if (had_cards)
+		offload_stop(&old->offload);
+	if (offload_start(&instance->offload, config, instance->program, &instance->ports) ||
+	    ports_attach(&instance->ports, old ? &old->ports : NULL))
 		goto fail;
 	return instance;
 fail:
 	instance_stop(instance);
+	if (had_cards)
+		restore_cards(old);
 	return NULL;
 }
 
@@ -49,11 +71,24 @@ void instance_stop(struct instance *instance)
 {
 	if (!instance)
 		return;
+	offload_stop(&instance->offload);
 	ports_close(&instance->ports);
 	mirror_destroy(instance->mirror);
 	hp_program_close(instance->program);
 	config_free(&instance->config);
 	free(instance);
+}
+
+/* While the mirror is behind, the cards stay off and keep their caches: most will still be right.
+ */
+int instance_work(struct instance *instance)
+{
+	int pause = mirror_work(instance->mirror), card_pause;
+
+	if (instance->mirror->behind)
+		return pause;
+	card_pause = offload_work(&instance->offload);
+	return MIN(pause, card_pause);
 }
 
 bool instance_has_ports(struct instance *instance)

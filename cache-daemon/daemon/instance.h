@@ -7,6 +7,7 @@ struct instance {
 	struct config config;
 	struct hp_program *program;
 	struct ports ports;
+	struct offload offload;
 	struct mirror *mirror;
 };
 
@@ -17,6 +18,9 @@ struct instance {
  */
 struct instance *instance_start(json_t *configuration, struct instance *old);
 void instance_stop(struct instance *instance);
+
+/* Do a bounded part of what there is to do. Returns how many milliseconds may pass before more. */
+int instance_work(struct instance *instance);
 
 /* Whether any of its ports still exists. */
 bool instance_has_ports(struct instance *instance);

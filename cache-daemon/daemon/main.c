@@ -41,7 +41,7 @@ static void serve(struct daemon *state, struct control *control, int signals)
 			{ .fd = control->epoll, .events = POLLIN },
 			{ .fd = mirror->epoll, .events = POLLIN },
 		};
-		int timeout = mirror_work(mirror);
+		int timeout = instance_work(state->instance);
 
 		watchdog_feed();
 		if (!is_ready && !mirror->behind) {
@@ -54,7 +54,7 @@ static void serve(struct daemon *state, struct control *control, int signals)
 		/* Events that were sent before a request are read before it is answered. */
 		if (waits[1].revents) {
 			if (waits[2].revents)
-				mirror_work(mirror);
+				instance_work(state->instance);
 			control_serve(control, daemon_handle, state);
 		}
 	}

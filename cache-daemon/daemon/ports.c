@@ -40,7 +40,7 @@ static int identify(struct ports *ports, struct port *port, const char *name)
 		return hp_fail(EINVAL, "%s is named twice", name);
 	if (ask_interface(port->name, SIOCGIFHWADDR).ifr_hwaddr.sa_family != ARPHRD_ETHER)
 		return hp_fail(EINVAL, "%s is not an Ethernet interface", name);
-	interface_driver(port->name, port->driver);
+	port->is_virtual = interface_driver(port->name, port->driver);
 	if (!strncmp(port->driver, "802.1Q", 6))
 		return hp_fail(EINVAL, "%s is a VLAN: name its port, and all its VLANs are routed",
 			       name);
@@ -48,26 +48,36 @@ static int identify(struct ports *ports, struct port *port, const char *name)
 	port->config = (struct hp_port_config){
 		.ifindex = ifindex,
 		.is_bond = !strcmp(port->driver, "bonding"),
-		.multi_buffer = ask_interface(port->name, SIOCGIFMTU).ifr_mtu > ETH_DATA_LEN,
+		/* That driver claims to redirect, and then drops the packet. */
+		.is_isolated = port_is_nfp(port) && port->mode != MODE_GENERIC,
+		/* The card reads its samples from this very copy, which must not be reloaded. */
+		.multi_buffer = port_is_nfp(port) ||
+				ask_interface(port->name, SIOCGIFMTU).ifr_mtu > ETH_DATA_LEN,
 	};
 	return 0;
 }
 
 int ports_open(struct ports *ports, const struct config *config, const struct hp_program *program)
 {
+	enum mode mode = config->mode == MODE_OFFLOAD ? MODE_AUTO : config->mode;
+	bool any_isolated = false;
+
 	ports->program = program;
 	while (ports->count < config->port_count) {
 		struct port *port = &ports->all[ports->count];
 
-		*port = (struct port){ .mode = config->mode, .link = -1 };
+		*port = (struct port){ .mode = mode, .link = -1 };
 		if (identify(ports, port, config->ports[ports->count++]))
 			return -EINVAL;
+		any_isolated |= port->config.is_isolated;
 	}
 	for_each_port(port, ports) {
+		port->config.any_isolated = any_isolated;
 		port->copy = hp_copy_load(program, &port->config);
 		if (!port->copy)
 			return -EINVAL;
-		if (bpf_map_update_elem(hp_program_map(program, "hp_ports"), &port->ifindex,
+		if (!port->config.is_isolated &&
+		    bpf_map_update_elem(hp_program_map(program, "hp_ports"), &port->ifindex,
 					&port->ifindex, BPF_ANY))
 			return hp_fail(errno, "cannot redirect to %s: %s", port->name,
 				       strerror(errno));
@@ -90,7 +100,9 @@ static int attach(struct port *port)
 	bool may_fall_back = port->mode == MODE_AUTO;
 	int err = create_link(port, may_fall_back ? MODE_NATIVE : port->mode);
 
-	port->fell_back = err == -EOPNOTSUPP && may_fall_back;
+	/* The nfp driver refuses an MTU that takes more than a page. */
+	port->fell_back =
+		may_fall_back && (err == -EOPNOTSUPP || (err == -EINVAL && port_is_nfp(port)));
 	if (port->fell_back)
 		err = create_link(port, MODE_GENERIC);
 	if (err == -EBUSY || err == -EEXIST)
@@ -164,12 +176,14 @@ static void allow_buffers(struct ports *ports, struct port *port)
 void port_refresh(struct ports *ports, struct port *port, const struct link_message *link)
 {
 	struct usage usage = { .is_native = port->mode == MODE_NATIVE,
-			       .is_only_port = ports->count == 1 };
+			       .is_alone = ports->count == 1 || port->config.is_isolated };
 
 	memcpy(port->name, link->name, sizeof(port->name));
 	if (link->mtu > ETH_DATA_LEN && !port->config.multi_buffer)
 		allow_buffers(ports, port);
 	for_each_port(other, ports) {
+		if (other->config.is_isolated || port->config.is_isolated)
+			continue;
 		usage.any_is_native |= other->mode == MODE_NATIVE;
 		usage.any_has_buffers |= other->config.multi_buffer;
 	}

@@ -6,13 +6,17 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "abilities.h"
 #include "config.h"
 
 struct port {
 	char name[IF_NAMESIZE], driver[32];
 	uint32_t ifindex;
-	enum mode mode;
+	bool is_virtual; /* the card is Hairpin's own make-believe */
+	enum mode mode;	 /* of the host's program */
+	char not_offloaded[2 * ADVICE_BYTES];
 	bool fell_back; /* to generic, as the driver has no XDP of its own */
 	struct hp_port_config config;
 	struct bpf_object *copy;
@@ -29,6 +33,11 @@ struct ports {
 
 #define for_each_port(each, ports) \
 	for (struct port *each = (ports)->all; each < (ports)->all + (ports)->count; each++)
+
+static inline bool port_is_nfp(const struct port *port)
+{
+	return !strcmp(port->driver, "nfp");
+}
 
 /* Find the interfaces and load a copy of the program for each. Close them even if this fails. */
 int ports_open(struct ports *ports, const struct config *config, const struct hp_program *program);

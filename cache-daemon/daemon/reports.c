@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "card/loader.h"
 #include "watchdog.h"
 
 #define MAX_PROBE_BYTES 3000
@@ -37,15 +38,48 @@ static json_t *link_name(const struct mirror *mirror, uint32_t ifindex)
 	return link ? text(link->state.name) : json_null();
 }
 
+static json_t *describe_card(const struct offloaded_port *offloaded)
+{
+	const struct hp_card *card = offloaded->card;
+	json_t *caches = json_array();
+
+	for (size_t i = 0; i < card->table_count; i++) {
+		const struct hp_cache *cache = &card->tables[i].cache;
+
+		if (card->tables[i].how == HP_CACHED)
+			json_array_append_new(caches,
+					      json_pack("{s:s, s:I, s:I, s:I, s:I}", "table",
+							cache->table->name, "blocks",
+							(json_int_t)cache->count, "size",
+							(json_int_t)cache->map.room, "installs",
+							(json_int_t)cache->installs, "evictions",
+							(json_int_t)cache->evictions));
+	}
+	return json_pack("{s:b, s:b, s:s?, s:I, s:I, s:i, s:o}", "virtual",
+			 offloaded->port->is_virtual, "on", card->is_on, "overflowing",
+			 card->overflowing ? card->overflowing->name : NULL, "messages",
+			 (json_int_t)card->channel.messages, "switches_off",
+			 (json_int_t)card->switches_off, "instructions",
+			 hp_card_instructions(offloaded->object), "caches", caches);
+}
+
 static json_t *describe_port(const struct mirror *mirror, const struct port *port)
 {
+	const struct offloaded_port *offloaded = offload_find(mirror->offload, port);
 	const struct abilities *abilities = &port->abilities;
 	json_t *notes = json_array(), *vlans = json_object();
 
 	if (!link_find(mirror, port->ifindex))
 		json_array_append_new(notes, text("the interface is gone"));
 	if (port->fell_back)
-		json_array_append_new(notes, text("the driver has no native XDP"));
+		json_array_append_new(notes, text(port_is_nfp(port) ?
+							  "the MTU is too large for native XDP" :
+							  "the driver has no native XDP"));
+	if (!offloaded && port->not_offloaded[0])
+		json_array_append_new(notes, text(port->not_offloaded));
+	if (port->config.is_isolated && mirror->ports->count > 1)
+		json_array_append_new(notes, text("traffic between it and other ports goes through "
+						  "the stack: the nfp driver cannot redirect"));
 	if (abilities->spoils_checksums[0])
 		json_array_append_new(notes, text(abilities->spoils_checksums));
 	hp_dict_for_each(struct link, link, &mirror->links) {
@@ -55,11 +89,13 @@ static json_t *describe_port(const struct mirror *mirror, const struct port *por
 		if (link->port == port && link->state.vlan)
 			json_object_set_new(vlans, id, text(link->state.name));
 	}
-	return json_pack("{s:o, s:i, s:o, s:s, s:b, s:b, s:b, s:o, s:o}", "name", text(port->name),
-			 "ifindex", port->ifindex, "driver", text(port->driver), "mode",
-			 mode_names[port->mode], "redirects", abilities->redirects, "transmits",
-			 !abilities->cannot_send[0], "sees_tags", !abilities->hides_tags[0],
-			 "vlans", vlans, "notes", notes);
+	return json_pack("{s:o, s:i, s:o, s:s, s:s, s:o?, s:b, s:b, s:b, s:o, s:o}", "name",
+			 text(port->name), "ifindex", port->ifindex, "driver", text(port->driver),
+			 "mode", mode_names[offloaded ? MODE_OFFLOAD : port->mode], "host_mode",
+			 mode_names[port->mode], "card",
+			 offloaded ? describe_card(offloaded) : NULL, "redirects",
+			 abilities->redirects, "transmits", !abilities->cannot_send[0], "sees_tags",
+			 !abilities->hides_tags[0], "vlans", vlans, "notes", notes);
 }
 
 static json_t *describe_closure(const struct mirror *mirror, const struct closure *closure)
@@ -133,7 +169,18 @@ json_t *report_stats(struct instance *instance)
 	uint64_t outcomes[HP_OUTCOMES];
 	json_t *rows = json_array();
 
+	offload_read_finished(&instance->offload);
 	for_each_port(port, &instance->ports) {
+		const struct offloaded_port *offloaded = offload_find(&instance->offload, port);
+
+		for (int were_sent = 0; offloaded && were_sent < 2; were_sent++)
+			if (offloaded->finished[were_sent])
+				json_array_append_new(
+					rows,
+					json_pack("{s:s, s:s, s:o, s:I}", "tier", "card", "reason",
+						  verdict_names[were_sent ? XDP_TX : XDP_DROP],
+						  "port", text(port->name), "packets",
+						  (json_int_t)offloaded->finished[were_sent]));
 		hp_copy_outcomes(port->copy, outcomes);
 		for (unsigned int outcome = 0; outcome < HP_OUTCOMES; outcome++) {
 			json_t *row;
@@ -153,6 +200,7 @@ json_t *report_stats(struct instance *instance)
 static json_t *probe(struct instance *instance, const struct port *port, const char *hex,
 		     uint64_t counts[HP_OUTCOMES])
 {
+	struct offloaded_port *offloaded = offload_find(&instance->offload, port);
 	uint8_t packet[MAX_PROBE_BYTES + PROBE_GROWTH];
 	int parsed = hp_from_hex(hex, packet, MAX_PROBE_BYTES), verdict;
 	uint64_t before[HP_OUTCOMES];
@@ -177,6 +225,8 @@ static json_t *probe(struct instance *instance, const struct port *port, const c
 	result = describe_outcome(instance->program, outcome);
 	json_object_set_new(result, "port", link_name(instance->mirror, egress));
 	json_object_set_new(result, "packet", json_string(out));
+	if (offloaded)
+		json_object_set_new(result, "card", json_string(offload_judge_probe(offloaded)));
 	return result;
 }
 
@@ -192,7 +242,10 @@ json_t *report_probes(struct instance *instance, const char *interface, json_t *
 		return NULL;
 	}
 	if (!port->probe) {
-		struct hp_port_config config = { .ifindex = port->ifindex, .is_probe = true };
+		struct hp_port_config config = { .ifindex = port->ifindex,
+						 .is_probe = true,
+						 .is_isolated = port->config.is_isolated,
+						 .any_isolated = port->config.any_isolated };
 
 		port->probe = hp_copy_load(instance->program, &config);
 		if (!port->probe)

@@ -7,16 +7,19 @@ import socket
 import subprocess
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import Any, NoReturn
 
-from hairpin_p4.driver import compile_program
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
+from hairpin_p4.targets.profiles import Card
+
+from .build import Build, build_program
+from .drivers import driver_of
 
 RUN_DIR = Path("/run/hairpin")
 
@@ -28,6 +31,7 @@ Report = dict[str, Any]
 
 class Mode(StrEnum):
     AUTO = "auto"
+    OFFLOAD = "offload"
     NATIVE = "native"
     GENERIC = "generic"
 
@@ -57,6 +61,8 @@ class Options:
     bypass_to: Sequence[IPv4Network | IPv6Network] = ()
     watchdog_seconds: float = 2.5
     survey_seconds: float = 1.0
+    card: Card = field(default_factory=Card)
+    card_messages: int = 2000
     # An event takes about 830 bytes here. The kernel uses the memory only while we lag.
     event_buffer_bytes: int = 128 << 20
 
@@ -90,9 +96,9 @@ def request(command: str, **arguments: object) -> Report:
     return reply
 
 
-def up(interfaces: Sequence[str], options: Options) -> Report:
+def up(interfaces: Sequence[str], options: Options, build: Build | None = None) -> Report:
     """Start the daemon, or replace its program. Return its status once it is in step."""
-    configuration = _configure(interfaces, options)
+    configuration = _configure(interfaces, options, build)
     try:
         request("replace", **configuration)
     except NotRunningError:
@@ -135,11 +141,16 @@ def down() -> None:
 
 def wait_until_in_step() -> Report:
     deadline = time.monotonic() + _CATCH_UP_SECONDS
-    while not (status := request("status"))["in_step"]:
+    while not _is_ready(status := request("status")):
         if time.monotonic() > deadline:
             raise HairpinError("hairpind has not caught up with Linux, which goes on forwarding")
         time.sleep(0.005)
     return status
+
+
+def _is_ready(status: Report) -> bool:
+    cards = [port["card"] for port in status["ports"] if port["card"]]
+    return status["in_step"] and all(card["on"] or card["overflowing"] for card in cards)
 
 
 def _command() -> list[str]:
@@ -149,15 +160,22 @@ def _command() -> list[str]:
     return [os.environ.get("HAIRPIND", str(installed("hairpind"))), str(socket_path())]
 
 
-def _configure(interfaces: Sequence[str], options: Options) -> Report:
+def _configure(interfaces: Sequence[str], options: Options, build: Build | None = None) -> Report:
     require_root("hairpin up")
-    with TemporaryDirectory() as folder:
-        built = compile_program(options.program, Path(folder), include_dirs=options.include_dirs)
-        files = {"object": built.object_file.read_bytes().hex()}
-        files["manifest"] = built.manifest_file.read_text()
+    if not build:
+        may_offload = options.mode in (Mode.AUTO, Mode.OFFLOAD)
+        ports = sum(may_offload and driver_of(each).is_nfp for each in interfaces)
+        card = replace(options.card, ports=ports) if ports else None
+        build = build_program(options.program, options.include_dirs, card)
+    if build.card_refusal and options.mode is Mode.OFFLOAD:
+        raise HairpinError(f"cannot offload {options.program}:\n{build.card_refusal}")
+    for_card = {"object": build.card_object, "refusal": build.card_refusal}
     sides = ((options.bypass_from, True), (options.bypass_to, False))
     return {
-        **files,
+        "object": build.host_object,
+        "manifest": build.manifest,
+        "card": {"messages": options.card_messages}
+        | {name: text for name, text in for_card.items() if text},
         "ports": list(interfaces),
         "mode": options.mode,
         "waive": list(options.waive),

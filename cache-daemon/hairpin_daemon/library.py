@@ -5,18 +5,17 @@ import json
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_uint32
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hairpin_p4.driver import compile_program
+from hairpin_p4.driver import Target, lower_program
 from hairpin_p4.errors import HairpinError
-from hairpin_p4.files import installed
 from hairpin_p4.manifest import Manifest
 
 from . import entries
+from .binding import checked, library
 from .client import require_root
 from .entries import KeyValue
 
@@ -40,34 +39,6 @@ class Result:
     packet: bytes
 
 
-@cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(installed("libhairpin.so")))
-    signatures: dict[str, tuple[type | None, list[type]]] = {
-        "hp_error": (c_char_p, []),
-        "hp_program_open": (c_void_p, [c_char_p, c_size_t, c_char_p]),
-        "hp_program_close": (None, [c_void_p]),
-        "hp_program_table": (c_void_p, [c_void_p, c_char_p]),
-        "hp_program_counter": (c_uint64, [c_void_p, c_char_p, c_uint32]),
-        "hp_copy_load": (c_void_p, [c_void_p, c_void_p]),
-        "hp_copy_run": (ctypes.c_int, [c_void_p, c_char_p, POINTER(c_uint32), c_uint32]),
-        "bpf_object__close": (None, [c_void_p]),
-        "hp_table_set": (ctypes.c_int, [c_void_p, c_char_p, c_uint, c_uint, c_char_p]),
-        "hp_table_remove": (ctypes.c_int, [c_void_p, c_char_p, c_uint]),
-        "hp_table_set_default": (ctypes.c_int, [c_void_p, c_uint, c_char_p]),
-    }
-    for name, (result, arguments) in signatures.items():
-        function = getattr(library, name)
-        function.restype, function.argtypes = result, arguments
-    return library
-
-
-def _checked(result: int | None) -> int:
-    if result is None or result < 0:
-        raise HairpinError(_library().hp_error().decode(errors="replace"))
-    return result
-
-
 class LoadedProgram:
     def __init__(self, manifest: Manifest, program: int, code: int) -> None:
         self.manifest = manifest
@@ -77,19 +48,19 @@ class LoadedProgram:
         """Add an entry, or change the one with this key."""
         described, handle = self._table(table, "const_entries", "entries are")
         key, choice = entries.key(described, keys), entries.choice(described, action, data)
-        _checked(_library().hp_table_set(handle, *key, *choice))
+        checked(library().hp_table_set(handle, *key, *choice))
 
     def remove(self, table: str, keys: dict[str, KeyValue]) -> None:
         described, handle = self._table(table, "const_entries", "entries are")
-        _checked(_library().hp_table_remove(handle, *entries.key(described, keys)))
+        checked(library().hp_table_remove(handle, *entries.key(described, keys)))
 
     def set_default(self, table: str, action: str, data: dict[str, int]) -> None:
         described, handle = self._table(table, "const_default", "default action is")
-        _checked(_library().hp_table_set_default(handle, *entries.choice(described, action, data)))
+        checked(library().hp_table_set_default(handle, *entries.choice(described, action, data)))
 
     def counter(self, name: str, index: int) -> int:
         symbol = entries.find(self.manifest["counters"], name, "counter")["symbol"]
-        return int(_library().hp_program_counter(self._program, symbol.encode(), index))
+        return int(library().hp_program_counter(self._program, symbol.encode(), index))
 
     def run(self, packet: bytes, port: int = 0) -> Result:
         if len(packet) > MAX_PACKET_BYTES:
@@ -97,7 +68,7 @@ class LoadedProgram:
         framed = _PREFIX.pack(port, 0) + packet
         buffer = ctypes.create_string_buffer(framed, len(framed) + _HEADROOM)
         size = c_uint32(len(framed))
-        outcome = _checked(_library().hp_copy_run(self._code, buffer, byref(size), len(buffer)))
+        outcome = checked(library().hp_copy_run(self._code, buffer, byref(size), len(buffer)))
         output = buffer.raw[_PREFIX.size : size.value]
         if outcome >= _OUTCOME_FIB:
             tier, number = divmod(outcome - _OUTCOME_FIB, _REASONS)
@@ -111,20 +82,21 @@ class LoadedProgram:
         table = entries.find(self.manifest["tables"], name, "table")
         if table[fixed]:
             raise HairpinError(f"{table['name']}'s {what} const")
-        return table, _library().hp_program_table(self._program, table["name"].encode())
+        return table, library().hp_program_table(self._program, table["name"].encode())
 
 
 @contextmanager
 def load(program: str | Path, include_dirs: Sequence[Path] = ()) -> Iterator[LoadedProgram]:
     require_root("running a program in the kernel")
     with TemporaryDirectory() as folder:
-        built = compile_program(program, Path(folder), include_dirs=include_dirs, for_test=True)
+        built = lower_program(program, include_dirs).build(
+            Path(folder), Target.NATIVE, for_test=True
+        )
         elf, manifest = built.object_file.read_bytes(), built.manifest_file.read_bytes()
-    library = _library()
-    handle, code = _checked(library.hp_program_open(elf, len(elf), manifest)), None
+    handle, code = checked(library().hp_program_open(elf, len(elf), manifest)), None
     try:
-        code = _checked(library.hp_copy_load(handle, None))
+        code = checked(library().hp_copy_load(handle, None))
         yield LoadedProgram(json.loads(manifest), handle, code)
     finally:
-        library.bpf_object__close(code)
-        library.hp_program_close(handle)
+        library().bpf_object__close(code)
+        library().hp_program_close(handle)

@@ -31,4 +31,10 @@ def prometheus_text(status: Report, stats: Report) -> str:
     closed = gauge("gate_closed", "Causes for which a gate is closed", "gate", "interface")
     for gate in status["gates"]:
         closed.labels(gate["name"], gate["interface"] or "").inc(not gate["waived"])
+    messages = counter("card_messages", "Control messages sent to a port's card", "port")
+    blocks = gauge("card_blocks", "Blocks of a table in a card's cache", "port", "table")
+    for port in (each for each in status["ports"] if each["card"]):
+        messages.labels(port["name"]).inc(port["card"]["messages"])
+        for cache in port["card"]["caches"]:
+            blocks.labels(port["name"], cache["table"]).set(cache["blocks"])
     return generate_latest(registry).decode()

@@ -12,10 +12,12 @@ from .client import Report
 _PACKAGES = {
     "busybox": "busybox-static",
     "depmod": "kmod",
+    "insmod": "kmod",
     "ip": "iproute2",
     "modprobe": "kmod",
     "qemu-system-x86_64": "qemu-system-x86",
     "tc": "iproute2",
+    "xz": "xz-utils",
 }
 
 

@@ -44,6 +44,14 @@ void *hp_resize(void *memory, size_t count, size_t size)
 	return or_abort(reallocarray(memory, count, size));
 }
 
+void *hp_grow(void *array, size_t *room, size_t count, size_t size)
+{
+	if (count <= *room)
+		return array;
+	*room = 2 * count + 64;
+	return hp_resize(array, *room, size);
+}
+
 int hp_from_hex(const char *text, uint8_t *bytes, size_t room)
 {
 	size_t digits = text ? strlen(text) : 0;

@@ -17,5 +17,8 @@ const char *hp_error(void);
 void *hp_alloc(size_t count, size_t size);
 void *hp_resize(void *memory, size_t count, size_t size);
 
+/* Make an array that has room for *room items hold at least `count`. */
+void *hp_grow(void *array, size_t *room, size_t count, size_t size);
+
 /* Return the number of bytes, or -EINVAL if the text is not hex or would not fit. */
 int hp_from_hex(const char *text, uint8_t *bytes, size_t room);

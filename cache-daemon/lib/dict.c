@@ -80,7 +80,7 @@ void *hp_dict_add(struct hp_dict *dict, const void *key)
 	uint8_t tag;
 	size_t slot;
 
-	if (dict->count >= dict->capacity / 8 * 7)
+	if (dict->count >= dict->capacity / 8 * 7 && !hp_dict_find(dict, key))
 		grow(dict);
 	slot = probe(dict, key, &tag);
 	if (!dict->tags[slot]) {

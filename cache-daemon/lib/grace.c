@@ -10,11 +10,15 @@
 
 #include "pool.h"
 
+bool hp_has_readers;
+
 void hp_wait_for_readers(void)
 {
 	static int inner = -1, outer = -1;
 	uint32_t key = 0;
 
+	if (!hp_has_readers)
+		return;
 	if (outer < 0) {
 		LIBBPF_OPTS(bpf_map_create_opts, options);
 

@@ -27,10 +27,7 @@ uint32_t hp_pool_take(struct hp_pool *pool, struct hp_arena *arena, uint32_t siz
 
 void hp_pool_retire(struct hp_pool *pool, uint32_t number)
 {
-	if (pool->count == pool->room) {
-		pool->room = 2 * pool->room ?: 64;
-		pool->numbers = hp_resize(pool->numbers, pool->room, sizeof(*pool->numbers));
-	}
+	pool->numbers = hp_grow(pool->numbers, &pool->room, pool->count + 1, sizeof(number));
 	pool->numbers[pool->count++] = number;
 }
 

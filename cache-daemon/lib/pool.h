@@ -23,6 +23,9 @@ uint32_t hp_pool_take(struct hp_pool *pool, struct hp_arena *arena, uint32_t siz
 void hp_pool_retire(struct hp_pool *pool, uint32_t number);
 void hp_pool_clear(struct hp_pool *pool);
 
+/* Until a program is opened there is nothing to wait for, and no need for root. */
+extern bool hp_has_readers;
+
 /* Return once all BPF programs that were running have finished. */
 void hp_wait_for_readers(void);
 

@@ -10,7 +10,8 @@
 
 #define TABLES_SECTION ".bss"
 #define CONFIG_SECTION ".rodata.hp_port"
-#define OUTCOMES_MAP "hp_outcomes"
+#define OWN_MAPS "hp_own_"
+#define OUTCOMES_MAP OWN_MAPS "outcomes"
 #define VERIFIER_LOG_BYTES (1 << 20)
 #define VERIFIER_LINES_SHOWN 4
 
@@ -37,7 +38,7 @@ static bool is_shared(const struct bpf_object *object, const struct bpf_map *map
 {
 	if (bpf_map__is_internal(map))
 		return map == bpf_object__find_map_by_name(object, TABLES_SECTION);
-	return strcmp(bpf_map__name(map), OUTCOMES_MAP);
+	return strncmp(bpf_map__name(map), OWN_MAPS, strlen(OWN_MAPS));
 }
 
 /* Not left to libbpf, which would copy the tables' zeros into the kernel: some 200 MB. */
@@ -133,6 +134,7 @@ struct hp_program *hp_program_open(const void *elf, size_t elf_size, const char 
 
 	program->elf = memcpy(hp_alloc(elf_size, 1), elf, elf_size);
 	program->elf_size = elf_size;
+	hp_has_readers = true;
 	if (read_manifest(program, manifest) || !(program->maps = open_object(program)) ||
 	    create_shared_maps(program) || open_tables(program)) {
 		hp_program_close(program);
@@ -203,13 +205,13 @@ static int share_maps(const struct hp_program *program, struct bpf_object *copy)
 	return 0;
 }
 
-static const char *last_lines(const char *text, int count)
+int hp_verifier_refused(int error, const char *log)
 {
-	const char *start = text + strlen(text);
+	const char *start = log + strlen(log);
 
-	while (start > text && (start[-1] != '\n' || count--))
+	for (int lines = VERIFIER_LINES_SHOWN; start > log && (start[-1] != '\n' || lines--);)
 		start--;
-	return start;
+	return hp_fail(error, "the kernel's verifier refused the program:\n%s", start);
 }
 
 static int load_code(struct bpf_object *copy)
@@ -223,8 +225,7 @@ static int load_code(struct bpf_object *copy)
 	bpf_program__set_log_buf(code, log, VERIFIER_LOG_BYTES);
 	err = bpf_object__load(copy);
 	if (err && *log)
-		hp_fail(-err, "the kernel's verifier refused the program:\n%s",
-			last_lines(log, VERIFIER_LINES_SHOWN));
+		hp_verifier_refused(-err, log);
 	else if (err)
 		kernel_refused(-err, "the program");
 	free(log);

@@ -41,3 +41,6 @@ void hp_copy_outcomes(const struct bpf_object *copy, uint64_t outcomes[HP_OUTCOM
 
 /* Run a copy on a packet, in place. Returns what the program did, or a negative errno. */
 int hp_copy_run(const struct bpf_object *copy, uint8_t *packet, uint32_t *size, uint32_t room);
+
+/* Fail with the last lines of the verifier's log. */
+int hp_verifier_refused(int error, const char *log);

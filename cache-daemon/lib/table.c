@@ -16,6 +16,8 @@ struct prefix {
 	uint8_t entry_key[HP_MAX_KEY_BYTES + sizeof(uint16_t)];
 };
 
+static const __u64 everything[HP_MAX_KEY_BITS / 64];
+
 static size_t bytes_for(unsigned int bits)
 {
 	return (bits + 7) / 8;
@@ -40,9 +42,37 @@ static unsigned int action_of(const struct hp_table *table, uint32_t word)
 	return (word & ((1U << table->action_bits) - 1)) - 1;
 }
 
-static uint8_t *record_of(const struct hp_table *table, uint32_t word)
+const struct hp_action *hp_word_action(const struct hp_table *table, uint32_t word)
+{
+	return action_of(table, word) < table->action_count ?
+		       &table->actions[action_of(table, word)] :
+		       NULL;
+}
+
+const uint8_t *hp_word_record(const struct hp_table *table, uint32_t word)
 {
 	return table->records + (word >> table->action_bits) * table->record_bytes;
+}
+
+void hp_table_watch(struct hp_table *table, struct hp_watcher *watcher, hp_table_changed *changed)
+{
+	*watcher = (struct hp_watcher){ changed, table->watchers };
+	table->watchers = watcher;
+}
+
+void hp_table_unwatch(struct hp_table *table, const struct hp_watcher *watcher)
+{
+	struct hp_watcher **link = &table->watchers;
+
+	while (*link != watcher)
+		link = &(*link)->next;
+	*link = watcher->next;
+}
+
+static void tell_watchers(const struct hp_table *table, const __u64 *prefix, unsigned int length)
+{
+	for (struct hp_watcher *watcher = table->watchers; watcher; watcher = watcher->next)
+		watcher->changed(watcher, prefix, length);
 }
 
 static uint32_t take_record(struct hp_table *table, const uint8_t *data, size_t size)
@@ -87,7 +117,7 @@ static void release_word(struct hp_table *table, uint32_t word)
 
 	if (!word || table->actions[action_of(table, word)].is_inline)
 		return;
-	use = hp_dict_find(&table->record_uses, record_of(table, word));
+	use = hp_dict_find(&table->record_uses, hp_word_record(table, word));
 	if (--use->entries)
 		return;
 	hp_pool_retire(&table->record_pool, use->index);
@@ -118,7 +148,7 @@ int hp_table_set(struct hp_table *table, const uint8_t *key, unsigned int length
 		 unsigned int action, const uint8_t *data)
 {
 	struct prefix prefix;
-	uint32_t word, *entry;
+	uint32_t word, old, *entry;
 
 	if (check_length(table, length) || check_action(table, action))
 		return -EINVAL;
@@ -133,8 +163,11 @@ int hp_table_set(struct hp_table *table, const uint8_t *key, unsigned int length
 	}
 	entry = hp_dict_add(&table->entries, prefix.entry_key);
 	table->entries_by_length[length] += !*entry;
-	release_word(table, *entry);
+	old = *entry;
 	*entry = word;
+	release_word(table, old);
+	if (word != old)
+		tell_watchers(table, prefix.words, length);
 	return 0;
 }
 
@@ -178,6 +211,7 @@ int hp_table_remove(struct hp_table *table, const uint8_t *key, unsigned int len
 	table->entries_by_length[length]--;
 	release_word(table, *entry);
 	hp_dict_remove(&table->entries, entry);
+	tell_watchers(table, prefix.words, length);
 	return 0;
 }
 
@@ -192,6 +226,8 @@ int hp_table_set_default(struct hp_table *table, unsigned int action, const uint
 		return full(table);
 	hp_publish(table->default_word, word);
 	release_word(table, old);
+	if (word != old)
+		tell_watchers(table, NULL, 0);
 	return 0;
 }
 
@@ -201,6 +237,8 @@ void hp_table_abandon(struct hp_table *table, const uint8_t *key, unsigned int a
 	struct prefix prefix = make_prefix(table, key, table->key_width);
 
 	hp_trie_abandon(&table->trie, prefix.words, take_word(table, action, data));
+	table->has_abandoned = true;
+	tell_watchers(table, everything, 0);
 }
 
 void hp_table_clear(struct hp_table *table)
@@ -219,6 +257,8 @@ void hp_table_clear(struct hp_table *table)
 		hp_trie_destroy(&table->trie);
 		hp_trie_init(&table->trie);
 	}
+	table->has_abandoned = false;
+	tell_watchers(table, everything, 0);
 	/* Nodes are about to be used afresh, and a reader may still be in one. */
 	hp_wait_for_readers();
 }
@@ -245,8 +285,32 @@ int hp_table_match(const struct hp_table *table, const uint8_t *key, uint8_t *da
 	if (action->is_inline)
 		hp_put_bits(data, 0, action->bits, word >> table->action_bits);
 	else
-		memcpy(data, record_of(table, word), bytes_for(action->bits));
+		memcpy(data, hp_word_record(table, word), bytes_for(action->bits));
 	return action_of(table, word);
+}
+
+uint32_t hp_table_word(const struct hp_table *table, const __u64 *key, unsigned int length)
+{
+	const struct hp_hash *hash = &table->hash;
+
+	if (!table->is_hash)
+		return hp_trie_word(&table->trie, key, length);
+	return hp_hash_find(hash->buckets, hash->bucket_bits, hp_hash_nodes(hash), hash->node_count,
+			    key, hash->key_words);
+}
+
+void hp_table_each(const struct hp_table *table,
+		   void (*visit)(void *context, const __u64 *key, unsigned int length,
+				 uint32_t word),
+		   void *context)
+{
+	hp_dict_for_each(uint32_t, word, &table->entries) {
+		const uint8_t *key = hp_dict_key(&table->entries, word);
+		uint16_t length;
+
+		memcpy(&length, key + bytes_for(table->key_width), sizeof(length));
+		visit(context, make_prefix(table, key, length).words, length, *word);
+	}
 }
 
 int hp_table_action(const struct hp_table *table, const char *name)

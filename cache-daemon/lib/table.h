@@ -21,6 +21,15 @@ struct hp_action {
 	int bits, is_inline;
 };
 
+/* Is told that keys under a prefix may have a new answer; with no prefix, that the default has. */
+struct hp_watcher;
+typedef void hp_table_changed(struct hp_watcher *watcher, const __u64 *prefix, unsigned int length);
+
+struct hp_watcher {
+	hp_table_changed *changed;
+	struct hp_watcher *next;
+};
+
 struct hp_table {
 	const char *name, *role;
 	json_t *description;
@@ -42,6 +51,9 @@ struct hp_table {
 	struct hp_dict record_uses;
 	struct hp_arena unused_records;
 	struct hp_pool record_pool;
+
+	bool has_abandoned;
+	struct hp_watcher *watchers;
 };
 
 /* Take over zeroed memory, and write the program's default action and entries to it. */
@@ -66,6 +78,20 @@ void hp_table_clear(struct hp_table *table);
 
 /* What a program would find: the action, with its data copied out, or -ENOENT on a miss. */
 int hp_table_match(const struct hp_table *table, const uint8_t *key, uint8_t *data);
+
+void hp_table_watch(struct hp_table *table, struct hp_watcher *watcher, hp_table_changed *changed);
+void hp_table_unwatch(struct hp_table *table, const struct hp_watcher *watcher);
+
+/* Here keys are as readers have them. The word of all keys under a prefix: 0, one, or HP_MIXED. */
+uint32_t hp_table_word(const struct hp_table *table, const __u64 *key, unsigned int length);
+void hp_table_each(const struct hp_table *table,
+		   void (*visit)(void *context, const __u64 *key, unsigned int length,
+				 uint32_t word),
+		   void *context);
+
+/* NULL for a word with no action. */
+const struct hp_action *hp_word_action(const struct hp_table *table, uint32_t word);
+const uint8_t *hp_word_record(const struct hp_table *table, uint32_t word);
 
 /* The index of an action, or -1 if the table does not list it. */
 int hp_table_action(const struct hp_table *table, const char *name);

@@ -160,6 +160,24 @@ void hp_trie_remove(struct hp_trie *trie, const __u64 *key, unsigned int length,
 	remove_below(trie, root_of(trie), key, length, shorter_length, shorter_word);
 }
 
+uint32_t hp_trie_word(const struct hp_trie *trie, const __u64 *key, unsigned int length)
+{
+	struct node node = root_of(trie);
+	uint32_t cell, count;
+
+	for (; !ends_in(node, length); node = child_of(trie, node, trie->cells[cell]))
+		if (!(trie->cells[cell = cell_of(node, key)] & HP_TRIE_CHILD))
+			return trie->cells[cell];
+	count = 1U << (node.depth + node.stride - length);
+	cell = cell_of(node, key);
+	cell -= (cell - node.first_cell) % count;
+	for (uint32_t i = 0; i < count; i++)
+		if (trie->cells[cell + i] & HP_TRIE_CHILD ||
+		    trie->cells[cell + i] != trie->cells[cell])
+			return HP_MIXED;
+	return trie->cells[cell];
+}
+
 void hp_trie_abandon(struct hp_trie *trie, const __u64 *key, uint32_t word)
 {
 	struct node node = root_of(trie);

@@ -32,5 +32,9 @@ bool hp_trie_set(struct hp_trie *trie, const __u64 *key, unsigned int length, ui
 void hp_trie_remove(struct hp_trie *trie, const __u64 *key, unsigned int length,
 		    unsigned int shorter_length, uint32_t shorter_word);
 
+/* The word that all keys under a prefix have, or HP_MIXED. */
+#define HP_MIXED UINT32_MAX
+uint32_t hp_trie_word(const struct hp_trie *trie, const __u64 *key, unsigned int length);
+
 /* Give `word`, for good, to the smallest range around a prefix for which there was no room. */
 void hp_trie_abandon(struct hp_trie *trie, const __u64 *key, uint32_t word);

@@ -149,7 +149,7 @@ static void check_port(struct mirror *mirror, const struct port *port, bool has_
 	if (abilities->cannot_send[0])
 		survey_close(mirror, slow(port->ifindex, ONLY(EGRESS), true), "%s",
 			     abilities->cannot_send);
-	if (!abilities->redirects && mirror->ports->count > 1)
+	if (!abilities->redirects && !port->config.is_isolated && mirror->ports->count > 1)
 		survey_close(mirror, slow(port->ifindex, ONLY(INGRESS), true),
 			     "the %s driver cannot redirect", port->driver);
 	if (abilities->hides_tags[0] && has_vlans)

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "daemon/config.h"
-#include "daemon/ports.h"
+#include "daemon/offload.h"
 #include "netlink/socket.h"
 #include "roles.h"
 
@@ -70,6 +70,7 @@ struct closure {
 struct survey {
 	struct closure *closures;
 	size_t closure_count;
+	uint64_t digest;		/* of the closures */
 	struct answer closed[FAMILIES]; /* for all interfaces; NO_REASON if open */
 	bool has_firewall;		/* of any kind, so connections may be tracked */
 	bool rules_defeat_helper[FAMILIES];
@@ -163,6 +164,7 @@ struct mirror {
 	const struct config *config;
 	struct hp_program *program;
 	struct ports *ports;
+	struct offload *offload;
 	struct roles roles;
 
 	struct mnl_socket *requests, *firewall, *ipsec;
@@ -203,7 +205,7 @@ struct mirror {
 
 /* sync.c */
 struct mirror *mirror_create(const struct config *config, struct hp_program *program,
-			     struct ports *ports);
+			     struct ports *ports, struct offload *offload);
 void mirror_destroy(struct mirror *mirror);
 /* Do a bounded part of what there is to do. Returns how many milliseconds may pass before more. */
 int mirror_work(struct mirror *mirror);

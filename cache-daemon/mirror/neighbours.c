@@ -119,7 +119,8 @@ static bool has_carried_traffic(struct mirror *mirror, uint16_t id)
 	if (!mirror->roles.stale_use)
 		return true;
 	mirror->hops[id].stale_use =
-		hp_program_counter(mirror->program, mirror->roles.stale_use, id);
+		hp_program_counter(mirror->program, mirror->roles.stale_use, id) +
+		offload_count(mirror->offload, mirror->roles.stale_use_number, id);
 	return mirror->hops[id].stale_use != before;
 }
 

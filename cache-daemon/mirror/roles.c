@@ -90,8 +90,10 @@ int roles_bind(struct roles *roles, struct hp_program *program)
 		if (program->tables[i].role && bind_table(roles, &program->tables[i]))
 			return -EINVAL;
 	json_array_foreach(json_object_get(program->manifest, "counters"), i, counter)
-		if (json_is_string(json_object_get(counter, "role")))
+		if (json_is_string(json_object_get(counter, "role"))) {
 			roles->stale_use = json_string_value(json_object_get(counter, "symbol"));
+			roles->stale_use_number = i;
+		}
 	return 0;
 }
 

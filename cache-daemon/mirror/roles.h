@@ -65,6 +65,7 @@ struct roles {
 	struct role interfaces, groups, next_hops;
 	struct role sources[FAMILIES], routes[FAMILIES], neighbours[FAMILIES];
 	const char *stale_use; /* the counter's symbol, or NULL */
+	size_t stale_use_number;
 	uint8_t reasons[REASON_COUNT];
 };
 

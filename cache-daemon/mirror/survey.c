@@ -1,6 +1,7 @@
 /* Reads all of Linux's small state afresh, and notes what in it closes the fast path. */
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "mirror.h"
 
@@ -74,6 +75,9 @@ void survey_close(struct mirror *mirror, struct closure closure, const char *cau
 
 	if (closure.is_waived)
 		return;
+	survey->digest += hp_hash_bytes((uint64_t)closure.ifindex << 32 | closure.reason << 4 |
+						closure.families << 2 | closure.directions,
+					closure.cause, strlen(closure.cause));
 	if (!closure.ifindex)
 		close_everywhere(survey, &closure);
 	else if (link)

@@ -77,6 +77,7 @@ void mirror_pause(struct mirror *mirror, unsigned int families)
 {
 	if (!(families & ~mirror->behind))
 		return;
+	offload_switch_off(mirror->offload);
 	mirror->behind |= families;
 	publish(mirror);
 }
@@ -232,7 +233,11 @@ static void judge_ipv6_dump(struct mirror *mirror, int64_t now)
 
 static void take_survey(struct mirror *mirror, int64_t now)
 {
+	uint64_t gates = mirror->survey.digest;
+
 	mirror->needs_survey = survey_take(mirror);
+	if (mirror->survey.digest && mirror->survey.digest != gates)
+		offload_switch_off(mirror->offload);
 	mirror->needs_publishing = true;
 	if (mirror->needs_survey) {
 		log_error("%s", hp_error());
@@ -316,7 +321,7 @@ int mirror_work(struct mirror *mirror)
 }
 
 struct mirror *mirror_create(const struct config *config, struct hp_program *program,
-			     struct ports *ports)
+			     struct ports *ports, struct offload *offload)
 {
 	struct mirror *mirror = hp_alloc(1, sizeof(*mirror));
 
@@ -324,6 +329,7 @@ struct mirror *mirror_create(const struct config *config, struct hp_program *pro
 		.config = config,
 		.program = program,
 		.ports = ports,
+		.offload = offload,
 		.requests = netlink_open(NETLINK_ROUTE),
 		/* A kernel that lacks one of these has nothing of its kind to honour. */
 		.firewall = netlink_open(NETLINK_NETFILTER),

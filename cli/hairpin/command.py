@@ -7,7 +7,7 @@ import typer
 
 from hairpin_p4.errors import HairpinError
 
-from . import labs, programs, router
+from . import cards, labs, programs, router
 
 app = typer.Typer(
     help="P4 on XDP: compile and test programs, route with them, and measure them.",
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (programs, router, labs):
+for part in (programs, cards, router, labs):
     app.add_typer(part.app)
 
 

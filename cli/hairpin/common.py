@@ -1,13 +1,16 @@
 """Options and output that several commands share."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Table
+
+from hairpin_p4.targets.profiles import MAX_CACHE_SIZE, Card, find_profile
 
 PROGRAM_HELP = "A P4 file, or the name of a shipped program."
 
@@ -17,9 +20,30 @@ IncludeDirs = Annotated[
     list[Path] | None, typer.Option("-I", metavar="DIR", help="Also look for #include files here.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Profile = Annotated[
+    str, typer.Option(metavar="NAME", help="The card's limits: open, vendor or a TOML file.")
+]
+CacheSize = Annotated[
+    int, typer.Option(min=1, max=MAX_CACHE_SIZE, help="Blocks of each table that a card caches.")
+]
+Messages = Annotated[
+    int, typer.Option(min=200, max=1_000_000, help="The most that cards are sent in a second.")
+]
 
 # Without markup, so that users' names stay text.
 console = Console(markup=False, emoji=False, highlight=False)
+
+
+def card_of(profile: str, cache_size: int) -> Card:
+    return Card(find_profile(profile), cache_size)
+
+
+@contextmanager
+def progress_shown() -> Iterator[Callable[[str], None]]:
+    """On standard error: a spinner for people, and lines for logs."""
+    errors = Console(stderr=True, markup=False, highlight=False)
+    with errors.status("") as spinner:
+        yield spinner.update if errors.is_terminal else errors.print
 
 
 def print_json(document: object) -> None:

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from hairpin_daemon.stf import run_test
-from hairpin_p4.driver import Phase, compile_program, show_phase
+from hairpin_p4.driver import Phase, Target, lower_program, show_phase
 
-from .common import IncludeDirs, Json, Program, print_json
+from .common import CacheSize, IncludeDirs, Json, Profile, Program, card_of, print_json
 
 app = typer.Typer()
 
@@ -20,6 +20,9 @@ def compile_(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="Write here.")
     ] = Path(),
+    target: Annotated[Target, typer.Option(help="nfp is a Netronome card.")] = Target.NATIVE,
+    profile: Profile = "open",
+    cache_size: CacheSize = 65536,
     include: IncludeDirs = None,
     show: Annotated[Phase | None, typer.Option(help="Only print this phase's result.")] = None,
     as_json: Json = False,
@@ -28,10 +31,11 @@ def compile_(
 
     Example: hairpin compile router -o build
     """
+    card = card_of(profile, cache_size) if target is Target.NFP else None
     if show:
-        print(show_phase(program, show, include_dirs=include or ()), end="")
+        print(show_phase(program, show, include or (), card), end="")
         return
-    files = asdict(compile_program(program, output, include_dirs=include or ()))
+    files = asdict(lower_program(program, include or (), card).build(output, target))
     if as_json:
         print_json({name: str(path) for name, path in files.items()})
     else:

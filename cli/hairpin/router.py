@@ -12,7 +12,17 @@ from hairpin_daemon import client
 from hairpin_daemon.client import Gate, Mode, Options
 
 from . import views
-from .common import IncludeDirs, Json, ProgramOption, console, print_json
+from .common import (
+    CacheSize,
+    IncludeDirs,
+    Json,
+    Messages,
+    Profile,
+    ProgramOption,
+    card_of,
+    console,
+    print_json,
+)
 
 Parsed = TypeVar("Parsed")
 
@@ -31,7 +41,7 @@ def up(
     interfaces: Annotated[list[str], typer.Argument(metavar="IFACE...", help="The ports.")],
     program: ProgramOption = "router",
     include: IncludeDirs = None,
-    mode: Annotated[Mode, typer.Option(help="auto is native where the driver has it.")] = Mode.AUTO,
+    mode: Annotated[Mode, typer.Option(help="auto takes the best for each port.")] = Mode.AUTO,
     waive: Annotated[
         list[Gate] | None, typer.Option(help="Stay fast, and so bypass what this gate protects.")
     ] = None,
@@ -45,6 +55,9 @@ def up(
         float,
         typer.Option(min=0.5, max=3600, metavar="SECONDS", help="Detach after a hang this long."),
     ] = Options.watchdog_seconds,
+    profile: Profile = "open",
+    cache_size: CacheSize = 65536,
+    messages: Messages = Options.card_messages,
     foreground: Annotated[
         bool, typer.Option("--foreground", help="Become the daemon, for systemd.")
     ] = False,
@@ -62,6 +75,8 @@ def up(
         bypass_from=[_parse(ip_network, text) for text in bypass_from or ()],
         bypass_to=[_parse(ip_network, text) for text in bypass_to or ()],
         watchdog_seconds=watchdog,
+        card=card_of(profile, cache_size),
+        card_messages=messages,
     )
     if foreground:
         client.run_in_foreground(interfaces, options)

@@ -7,7 +7,17 @@ from hairpin_daemon.reasons import MEANINGS
 
 from .common import console, table
 
-_TIERS = {"xdp": "the P4 program", "fib": "the FIB helper", "stack": "Linux's stack"}
+_TIERS = {
+    "card": "the P4 program, on the card",
+    "xdp": "the P4 program",
+    "fib": "the FIB helper",
+    "stack": "Linux's stack",
+}
+_NOT_ON_CARD = {
+    "cannot": "finishes only what the program drops, or sends back out of the same port",
+    "off": "is off at present",
+    "not_cached": "would finish it, once traffic has brought its block into the cache",
+}
 
 
 def print_status(status: Report) -> None:
@@ -15,7 +25,10 @@ def print_status(status: Report) -> None:
     print(f"{status['program']}: {state} (hairpind {status['pid']})")
     for port in status["ports"]:
         vlans = f", VLANs: {len(port['vlans'])}" if port["vlans"] else ""
-        print(f"port {port['name']}: {port['mode']} XDP, driver {port['driver']}{vlans}")
+        mode = f"{'offloaded, then ' * bool(port['card'])}{port['host_mode']} XDP"
+        print(f"port {port['name']}: {mode}, driver {port['driver']}{vlans}")
+        if port["card"]:
+            _print_card(port["card"])
         for note in port["notes"]:
             print(f"  note: {note}")
     for gate in status["gates"]:
@@ -31,6 +44,16 @@ def print_status(status: Report) -> None:
         )
         print()
         console.print(table(["table", "role", ">entries", ""], rows))
+
+
+def _print_card(card: Report) -> None:
+    state = "on" if card["on"] else "off while it is brought up to date"
+    if card["overflowing"]:
+        state = f"off, as {card['overflowing']} does not fit"
+    counts = f"{card['instructions']:,} instructions, {card['messages']:,} control messages"
+    print(f"  {'virtual card' if card['virtual'] else 'card'}: {state}; {counts}")
+    for cache in card["caches"]:
+        print("  cache of {table}: {blocks:,} of {size:,} blocks".format(**cache))
 
 
 def stats_table(stats: Report, earlier: Report | None = None, seconds: float = 1) -> Table:
@@ -52,6 +75,8 @@ def print_explanation(answer: Report) -> None:
     print(f"{answer['source']} to {answer['destination']}, in by {answer['interface']}")
     print(f"tier:   {answer['tier']} ({_TIERS[answer['tier']]})")
     print(f"reason: {answer['reason']} ({answer['meaning']})")
+    if answer["card"] in _NOT_ON_CARD:
+        print(f"card:   {_NOT_ON_CARD[answer['card']]}")
     for gate in answer["gates"]:
         print(f"        {_gate(gate)}")
     if output := answer["output"]:

@@ -1,1 +1,1 @@
-"""What needs another kernel than the machine's own: for now, the virtual machine that runs one."""
+"""Offload without a card: the check, the cache study, and a virtual card in a virtual machine."""

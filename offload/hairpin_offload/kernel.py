@@ -1,6 +1,7 @@
 """Debian's kernel, unpacked into a cache. Nothing is installed."""
 
 import re
+from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,18 +34,33 @@ class Kernel:
 
 def debian_kernel(meta_packages: tuple[str, ...] = _META_PACKAGES) -> Kernel:
     release = _newest_release(meta_packages)
-    cache = user_cache_path("hairpin") / "kernels"
-    kernel = Kernel(cache / release, release)
-    if not kernel.root.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=cache) as scratch, chdir(scratch):
-            run("apt-get", "download", f"linux-image-{release}")
-            run("dpkg", "--extract", str(next(Path().glob("*.deb"))), "root")
-            if not Path("root/lib").exists():
-                Path("root/lib").symlink_to("usr/lib")
-            run("depmod", "--basedir", "root", release)
-            Path("root").rename(kernel.root)
-    return kernel
+
+    def fetch(root: Path) -> None:
+        unpack_packages([f"linux-image-{release}"], root)
+        if not (root / "lib").exists():
+            (root / "lib").symlink_to("usr/lib")
+        run("depmod", "--basedir", str(root), release)
+
+    return Kernel(cached(f"kernel-{release}", fetch), release)
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder of the user's cache, which is there whole or not at all."""
+    folder = user_cache_path("hairpin", ensure_exists=True) / name
+    if not folder.exists():
+        with TemporaryDirectory(dir=folder.parent) as scratch:
+            Path(scratch, name).mkdir()
+            fill(Path(scratch, name))
+            if not folder.exists():
+                Path(scratch, name).rename(folder)
+    return folder
+
+
+def unpack_packages(packages: list[str], folder: Path) -> None:
+    with TemporaryDirectory(dir=folder.parent) as scratch, chdir(scratch):
+        run("apt-get", "download", *packages)
+        for package in Path().glob("*.deb"):
+            run("dpkg", "--extract", str(package), str(folder))
 
 
 def _newest_release(meta_packages: tuple[str, ...]) -> str:

@@ -8,7 +8,9 @@ import lzma
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,11 +32,13 @@ mount -t proc proc /host/proc
 mount -t sysfs sysfs /host/sys
 mount -t devtmpfs devtmpfs /host/dev
 mount -t tmpfs -o mode=755 tmpfs /host/run
+mount -t devtmpfs devtmpfs /dev
 mkdir -p /host/run/tmp /host{shared}
 mount -t 9p -o $options shared /host{shared}
 echo /modprobe >/host/proc/sys/kernel/modprobe
-export PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run/tmp PYTHONDONTWRITEBYTECODE=1
-chroot /host /bin/sh -c {command} >/host{shared}/output 2>&1
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run/tmp HOME=/run/tmp
+export LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1
+{start} chroot /host /bin/sh -c {command} {redirection}
 echo $? >/host{shared}/status
 sync
 poweroff -f
@@ -46,28 +50,65 @@ exec /bin/chroot /host {modprobe} --dirname {root} "$@"
 """
 
 
-def run_in_vm(
-    kernel: Kernel, command: Sequence[str], shared: Path, *, seconds: float
-) -> subprocess.CompletedProcess[str]:
-    """Boot, run the command in the current directory, and power off."""
-    with TemporaryDirectory() as scratch:
-        initrd = _build_initrd(kernel, command, Path(scratch))
-        qemu = [find_tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2"]
+@dataclass(frozen=True)
+class Machine:
+    """Commands run in the current directory, after `modules` have been loaded."""
+
+    kernel: Kernel
+    modules: Sequence[Path] = ()
+
+    def run(
+        self, command: Sequence[str], shared: Path, *, seconds: float
+    ) -> subprocess.CompletedProcess[str]:
+        """Boot, run the command, and power off."""
+        with self._qemu(command, shared, is_interactive=False) as qemu:
+            try:
+                console = subprocess.run(
+                    qemu,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=seconds,
+                    check=False,
+                )
+            except subprocess.TimeoutExpired:
+                raise HairpinError(f"the virtual machine still ran after {seconds} s") from None
+        status = _status(shared, (console.stdout + console.stderr).decode(errors="replace"))
+        output = (shared / "output").read_text(errors="replace")
+        return subprocess.CompletedProcess(command, status, output)
+
+    def interact(self, command: Sequence[str], shared: Path) -> int:
+        """The same, with the command on this terminal. Returns its exit status."""
+        with self._qemu(command, shared, is_interactive=True) as qemu:
+            subprocess.run(qemu, check=False)
+        return _status(shared, "")
+
+    @contextmanager
+    def _qemu(
+        self, command: Sequence[str], shared: Path, *, is_interactive: bool
+    ) -> Iterator[list[str]]:
+        line = f"cd {shlex.quote(str(Path.cwd()))} && {shlex.join(command)}"
+        init = _INIT.format(
+            shared=SHARED,
+            command=shlex.quote(line),
+            # Only the leader of a session on the real terminal gets Ctrl-C.
+            start="setsid cttyhack" if is_interactive else "",
+            redirection="" if is_interactive else f">/host{SHARED}/output 2>&1",
+        )
+        # One CPU: with two, QEMU can run kernel code that the other is patching, and Linux panics.
+        qemu = [find_tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-smp", "1"]
         qemu += ["-m", "2048", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot"]
-        qemu += ["-serial", "stdio", "-kernel", str(kernel.image), "-initrd", str(initrd)]
-        qemu += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
+        qemu += ["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"]
+        qemu += ["-kernel", str(self.kernel.image)]
+        qemu += ["-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off"]
         qemu += _share("host", Path("/"), "readonly=on") + _share("shared", shared, "readonly=off")
-        try:
-            console = subprocess.run(
-                qemu, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=False
-            )
-        except subprocess.TimeoutExpired:
-            raise HairpinError(f"the virtual machine was still running after {seconds} s") from None
+        with TemporaryDirectory() as scratch:
+            yield [*qemu, "-initrd", str(_build_initrd(self, init, Path(scratch)))]
+
+
+def _status(shared: Path, console: str) -> int:
     if not (shared / "status").exists():
-        said = (console.stdout + console.stderr).decode(errors="replace")
-        raise HairpinError(f"the virtual machine did not finish its command:\n{said}")
-    output = (shared / "output").read_text(errors="replace")
-    return subprocess.CompletedProcess(command, int((shared / "status").read_text()), output)
+        raise HairpinError(f"the virtual machine did not finish its command\n{console}".strip())
+    return int((shared / "status").read_text())
 
 
 def _share(tag: str, folder: Path, access: str) -> list[str]:
@@ -78,18 +119,18 @@ def _share(tag: str, folder: Path, access: str) -> list[str]:
     ]
 
 
-def _build_initrd(kernel: Kernel, command: Sequence[str], scratch: Path) -> Path:
-    root = scratch / "root"
-    for folder in ("bin", "host", "modules"):
+def _build_initrd(machine: Machine, init: str, scratch: Path) -> Path:
+    kernel, root = machine.kernel, scratch / "root"
+    for folder in ("bin", "dev", "host", "modules"):
         (root / folder).mkdir(parents=True)
     shutil.copy(find_tool("busybox"), root / "bin")
-    for number, file in enumerate(kernel.module_files("virtio_pci", "9pnet_virtio", "9p")):
+    for_files = kernel.module_files("virtio_pci", "9pnet_virtio", "9p")
+    for number, file in enumerate([*for_files, *machine.modules]):
         code = lzma.decompress(file.read_bytes()) if file.suffix == ".xz" else file.read_bytes()
         (root / "modules" / f"{number:02}.ko").write_bytes(code)
 
-    line = f"cd {shlex.quote(str(Path.cwd()))} && {shlex.join(command)}"
     scripts = {
-        "init": _INIT.format(shared=SHARED, command=shlex.quote(line)),
+        "init": init,
         "modprobe": _MODPROBE.format(
             modprobe=find_tool("modprobe"), root=shlex.quote(str(kernel.root))
         ),

@@ -6,15 +6,25 @@ import subprocess
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from .errors import CompileError, Diagnostic, HairpinError
 from .files import installed
 from .source import Source, source_line
+from .targets.card_peephole import shorten
+from .targets.card_stack import arrange_stack
+from .targets.jit_guards import guard
 
 CLANG = "clang-19"
 MAX_SOURCE_BYTES = 4 << 20
 
+_TARGET = ("--target=bpfel", "-mcpu=v3")
+
 _PREPROCESSOR_ERROR = re.compile(r"^(.+?):(\d+):(\d+): (?:fatal )?error: (.*)$", re.MULTILINE)
+
+
+class ClangError(Exception):
+    """The generated C did not compile. The driver reports it at the program's main."""
 
 
 def preprocess(path: Path, include_dirs: Sequence[Path] = ()) -> Source:
@@ -36,17 +46,36 @@ def preprocess(path: Path, include_dirs: Sequence[Path] = ()) -> Source:
     raise CompileError(diagnostics)
 
 
-def compile_bpf(c_file: Path, object_file: Path, *, for_test: bool) -> str | None:
-    """Return clang's complaint, if it has one."""
-    port = "bpf/port/test" if for_test else "bpf/port/live"
-    options = ["-O2", "-g", "--target=bpfel", "-mcpu=v3", "-fno-strict-aliasing"]
-    options += ["-fbracket-depth=4096", f"-I{installed('bpf')}", f"-I{installed(port)}"]
+def compile_bpf(c_file: Path, object_file: Path, port: Literal["live", "test"]) -> None:
+    _compile(["-g", *_options(port), "-c", c_file.absolute(), "-o", object_file.absolute()])
+
+
+def compile_for_card(c_file: Path, object_file: Path) -> None:
+    # The driver refuses .rodata, and one instruction that reads both the packet and a map.
+    options = ["-fno-jump-tables", "-mllvm", "-enable-tail-merge=false", "-DHP_KEEP_LOADS_APART"]
+    options += ["-Oz", "-g", "-S", str(c_file.absolute()), "-o", "-"]
+    assembly = arrange_stack(guard(shorten(_compile([*_options("card"), *options]))))
+    _compile([*_TARGET, "-c", "-x", "assembler", "-", "-o", object_file.absolute()], assembly)
+
+
+def _options(port: str) -> list[str]:
+    options = [*_TARGET, "-O2", "-fno-strict-aliasing", "-fbracket-depth=4096"]
+    options += [f"-I{installed('bpf')}", f"-I{installed(f'bpf/port/{port}')}"]
     # The BPF target has no multiarch folder of its own, and <asm/types.h> lives in the host's.
-    options += ["-idirafter", f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}"]
-    result = _run([*options, "-c", str(c_file.absolute()), "-o", str(object_file.absolute())])
+    return [*options, "-idirafter", f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}"]
+
+
+def _compile(arguments: list[str | Path], text: str = "") -> str:
+    result = _run(list(map(str, arguments)), text)
     if "'bpf/bpf_helpers.h' file not found" in result.stderr:
         raise HairpinError("libbpf's headers are not installed: apt install libbpf-dev")
-    return result.stderr if result.returncode else None
+    if "stack limit" in result.stderr:
+        raise ClangError(
+            "the program keeps more values at once than BPF's 512 bytes of stack can hold"
+        )
+    if result.returncode:
+        raise ClangError(f"clang refused the generated C:\n{result.stderr}")
+    return result.stdout
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -54,9 +83,14 @@ def _check_size(path: Path, size: int) -> None:
         raise HairpinError(f"{path}: a program may be at most {MAX_SOURCE_BYTES >> 20} MiB long")
 
 
-def _run(arguments: list[str]) -> subprocess.CompletedProcess[str]:
+def _run(arguments: list[str], text: str = "") -> subprocess.CompletedProcess[str]:
     if not shutil.which(CLANG):
         raise HairpinError(f"{CLANG} is not installed: apt install {CLANG}")
     return subprocess.run(
-        [CLANG, *arguments], capture_output=True, encoding="utf-8", errors="replace", check=False
+        [CLANG, *arguments],
+        input=text,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
     )

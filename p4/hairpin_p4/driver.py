@@ -13,14 +13,20 @@ from tempfile import TemporaryDirectory
 
 from . import clang, manifest
 from .check import check
-from .emit import emit
+from .emit import emit_for_card, emit_for_host
 from .errors import CompileError, HairpinError
 from .files import find_program
 from .ir import printer
+from .ir.statements import Pipeline
 from .lower import lower
 from .optimise import optimise
 from .parse import parse
 from .source import ProgramError, Source
+from .targets.card import for_card, with_one_exit
+from .targets.endings import all_obstacles, find_endings
+from .targets.host import for_host
+from .targets.placement import Placement, place
+from .targets.profiles import Card
 
 _RECURSION_LIMIT = 100_000
 
@@ -34,6 +40,11 @@ class Phase(StrEnum):
     EMIT = "emit"
 
 
+class Target(StrEnum):
+    NATIVE = "native"
+    NFP = "nfp"
+
+
 @dataclass(frozen=True)
 class Compiled:
     """The files that make up a compiled program."""
@@ -43,56 +54,113 @@ class Compiled:
     manifest_file: Path
 
 
+@dataclass(frozen=True)
+class Lowered:
+    """A program that is ready for any target. `placement` is set if a card is to run it."""
+
+    source: Source
+    pipeline: Pipeline
+    placement: Placement | None
+
+    def optimised(self, target: Target) -> Pipeline:
+        with reporting(self.source):
+            if target is Target.NATIVE:
+                return optimise(for_host(self.pipeline, self.placement))
+            assert self.placement
+            return with_one_exit(optimise(for_card(self.pipeline, self.placement)))
+
+    def require_offload(self) -> None:
+        """Refuse a program of which the card would finish no packet."""
+        assert self.placement
+        with reporting(self.source):
+            if any(each.on_card for each in find_endings(self.pipeline, self.placement)):
+                return
+            errors = [
+                ProgramError(each.span, each.problem)
+                for each in all_obstacles(self.pipeline, self.placement)
+            ]
+        summary = "the card would finish no packet: it finishes only XDP_DROP and XDP_TX"
+        errors.append(ProgramError(self.pipeline.span, summary))
+        raise CompileError([self.source.diagnose(error) for error in errors])
+
+    def c_text(self, target: Target) -> str:
+        pipeline = self.optimised(target)
+        with reporting(self.source):
+            if target is Target.NFP and self.placement:
+                return emit_for_card(pipeline, self.placement.maps)
+            return emit_for_host(pipeline, samples=bool(self.placement))
+
+    def build(self, output_dir: Path, target: Target, *, for_test: bool = False) -> Compiled:
+        """Write NAME.bpf.c, NAME.bpf.o and NAME.json, or nothing if the program is refused.
+
+        A build `for_test` runs only under BPF_PROG_TEST_RUN, where it takes packets of any length.
+        """
+        names = [f"{self.pipeline.name}.{suffix}" for suffix in ("bpf.c", "bpf.o", "json")]
+        with reporting(self.source), TemporaryDirectory() as scratch:
+            built = Compiled(*(Path(scratch, name) for name in names))
+            description = manifest.describe(self.pipeline, self.placement)
+            built.manifest_file.write_text(json.dumps(description, indent=1) + "\n")
+            built.c_file.write_text(self.c_text(target), encoding="utf-8")
+            try:
+                if target is Target.NFP:
+                    clang.compile_for_card(built.c_file, built.object_file)
+                else:
+                    clang.compile_bpf(
+                        built.c_file, built.object_file, "test" if for_test else "live"
+                    )
+                output_dir.mkdir(parents=True, exist_ok=True)
+                return Compiled(*(copyfile(Path(scratch, at), output_dir / at) for at in names))
+            except clang.ClangError as error:
+                raise ProgramError(self.pipeline.span, str(error)) from None
+            except OSError as error:
+                raise HairpinError(f"cannot write {error.filename}: {error.strerror}") from None
+
+
+def lower_program(
+    program: str | Path, include_dirs: Sequence[Path] = (), card: Card | None = None
+) -> Lowered:
+    path = find_program(program)
+    source = clang.preprocess(path, include_dirs)
+    with reporting(source):
+        pipeline = lower(check(parse(source), source), path.stem)
+        return Lowered(source, pipeline, place(pipeline, card) if card else None)
+
+
 def compile_program(
     program: str | Path,
     output_dir: Path,
     *,
     include_dirs: Sequence[Path] = (),
-    for_test: bool = False,
+    target: Target | str = Target.NATIVE,
 ) -> Compiled:
-    """Write NAME.bpf.c, NAME.bpf.o and NAME.json, or nothing if the program is refused.
-
-    A build `for_test` runs only under BPF_PROG_TEST_RUN, where it takes packets of any length.
-    """
-    path = find_program(program)
-    source = clang.preprocess(path, include_dirs)
-    names = [f"{path.stem}.{suffix}" for suffix in ("bpf.c", "bpf.o", "json")]
-    with _reporting(source), TemporaryDirectory() as scratch:
-        pipeline = optimise(lower(check(parse(source), source), path.stem))
-        built = Compiled(*(Path(scratch, name) for name in names))
-        built.c_file.write_text(emit(pipeline), encoding="utf-8")
-        built.manifest_file.write_text(json.dumps(manifest.describe(pipeline), indent=1) + "\n")
-        if complaint := clang.compile_bpf(built.c_file, built.object_file, for_test=for_test):
-            raise ProgramError(pipeline.span, _explain(complaint))
-        try:
-            output_dir.mkdir(parents=True, exist_ok=True)
-            return Compiled(*(copyfile(Path(scratch, name), output_dir / name) for name in names))
-        except OSError as error:
-            raise HairpinError(f"cannot write {error.filename}: {error.strerror}") from None
+    """Write NAME.bpf.c, NAME.bpf.o and NAME.json."""
+    target = Target(target)
+    card = Card() if target is Target.NFP else None
+    return lower_program(program, include_dirs, card).build(Path(output_dir), target)
 
 
-def show_phase(program: str | Path, phase: Phase, *, include_dirs: Sequence[Path] = ()) -> str:
-    """What a phase makes of a program, as text."""
-    path = find_program(program)
-    source = clang.preprocess(path, include_dirs)
-    if phase is Phase.PREPROCESS:
-        return source.text
-    with _reporting(source):
-        syntax = parse(source)
-        if phase is Phase.PARSE:
-            return pformat(syntax, width=100) + "\n"
-        checked = check(syntax, source)
-        if phase is Phase.CHECK:
-            return pformat(checked, width=100) + "\n"
-        pipeline = lower(checked, path.stem)
-        if phase is Phase.LOWER:
-            return printer.show(pipeline)
-        pipeline = optimise(pipeline)
-        return printer.show(pipeline) if phase is Phase.OPTIMISE else emit(pipeline)
+def show_phase(
+    program: str | Path, phase: Phase, include_dirs: Sequence[Path] = (), card: Card | None = None
+) -> str:
+    """What a phase makes of a program, as text: for the card, if one is given."""
+    if phase in (Phase.PREPROCESS, Phase.PARSE, Phase.CHECK):
+        source = clang.preprocess(find_program(program), include_dirs)
+        if phase is Phase.PREPROCESS:
+            return source.text
+        with reporting(source):
+            syntax = parse(source)
+            tree = syntax if phase is Phase.PARSE else check(syntax, source)
+            return pformat(tree, width=100) + "\n"
+    lowered = lower_program(program, include_dirs, card)
+    target = Target.NFP if card else Target.NATIVE
+    if phase is Phase.EMIT:
+        return lowered.c_text(target)
+    with reporting(lowered.source):
+        return printer.show(lowered.pipeline if phase is Phase.LOWER else lowered.optimised(target))
 
 
 @contextmanager
-def _reporting(source: Source) -> Iterator[None]:
+def reporting(source: Source) -> Iterator[None]:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
@@ -101,9 +169,3 @@ def _reporting(source: Source) -> Iterator[None]:
         raise CompileError([source.diagnose(error)]) from None
     finally:
         sys.setrecursionlimit(limit)
-
-
-def _explain(complaint: str) -> str:
-    if "stack limit" in complaint:
-        return "the program keeps more values at once than BPF's 512 bytes of stack can hold"
-    return f"clang refused the generated C:\n{complaint}"

@@ -7,15 +7,16 @@ from dataclasses import asdict
 from typing import Any
 
 from . import structures
-from .ir.resources import Choice, Table
+from .ir.resources import CardMap, Choice, Table
 from .ir.statements import Pipeline
+from .targets.placement import Held, Placement
 
 FORMAT_VERSION = 1
 
 Manifest = dict[str, Any]
 
 
-def describe(pipeline: Pipeline) -> Manifest:
+def describe(pipeline: Pipeline, placement: Placement | None = None) -> Manifest:
     structures.check_total(pipeline.tables)
     return {
         "format_version": FORMAT_VERSION,
@@ -26,6 +27,7 @@ def describe(pipeline: Pipeline) -> Manifest:
             {"name": each.name, "symbol": each.identifier, "role": each.role, "size": each.size}
             for each in pipeline.counters
         ],
+        "card": _card(pipeline, placement) if placement else None,
     }
 
 
@@ -65,4 +67,19 @@ def _table(table: Table) -> Manifest:
             for entry in table.entries
         ],
         "const_entries": table.const_entries,
+    }
+
+
+def _card(pipeline: Pipeline, placement: Placement) -> Manifest:
+    def map_(each: CardMap | None) -> Manifest | None:
+        return asdict(each) if each else None
+
+    def table(held: Held | None) -> Manifest | None:
+        return asdict(held) if held else None
+
+    return {
+        "profile": placement.card.profile.name,
+        "tables": [table(placement.tables.get(each)) for each in pipeline.tables],
+        "counters": [map_(placement.counters.get(each)) for each in pipeline.counters],
+        **{name: map_(getattr(placement, name)) for name in ("switch", "defaults", "finished")},
     }

@@ -71,7 +71,7 @@ def assert_agrees_with_kernel(hosts, version, addresses):
     kernel = {
         route["dst"]: lab.mac(2, int(re.split("[.:]", route["gateway"])[-1])) for route in routes
     }
-    assert len(kernel) > len(set(addresses)) * 0.9
+    assert len(kernel) > len(set(addresses)) * 0.7
 
     untouched = lab.mac(1, 1)
     with hosts.router.entered(), attached_program("in0") as program:

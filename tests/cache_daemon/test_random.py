@@ -105,13 +105,13 @@ def random_packet(rng):
 
 
 def forwarded(outputs):
-    """Linux limits redirects and unreachables by the clock, which a namespace cannot turn off."""
-    return [each for each in outputs if not _is_rate_limited(each.data)]
+    """Linux limits redirects and unreachables by the clock, and gives up on a neighbour by it."""
+    return [each for each in outputs if not _depends_on_the_clock(each.data)]
 
 
-def _is_rate_limited(data):
+def _depends_on_the_clock(data):
     if data[12] == 0x86:
-        return (data[20], data[54]) == (58, 137)
+        return data[20] == 58 and (data[54] == 137 or data[54:56] == b"\x01\x03")
     return data[23] == 1 and (data[34] == 5 or (data[34] == 3 and data[35] != 4))
 
 

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from hairpin_daemon import client
-from hairpin_offload.kernel import debian_kernel
-from hairpin_offload.vm import SHARED, run_in_vm
+from hairpin_offload.virtual_card import machine_with_card
+from hairpin_offload.vm import SHARED
 
 GUEST = Path(__file__).with_name("guest")
 NAMES = [
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def report(builds, tmp_path_factory):
     shared = tmp_path_factory.mktemp("vm")
-    client.compile_program("router", tmp_path_factory.mktemp("router"))
+    client.build_program("router")
     shutil.copytree(builds, shared / "builds")
     command = ["env", f"HAIRPIN_TEST_BUILDS={SHARED}/builds", sys.executable, "-m", "pytest"]
     command += [
@@ -35,7 +35,7 @@ def report(builds, tmp_path_factory):
         "--tb=short",
         f"--junitxml={SHARED}/report.xml",
     ]
-    output = run_in_vm(debian_kernel(), command, shared, seconds=2400).stdout
+    output = machine_with_card(print).run(command, shared, seconds=2400).stdout
     assert (shared / "report.xml").exists(), output
     return {
         case.get("name"): case for case in ElementTree.parse(shared / "report.xml").iter("testcase")

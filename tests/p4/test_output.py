@@ -33,7 +33,7 @@ def test_copied_bytes_are_not_swapped_and_adjacent_stores_merge(p4_file):
         "hdr.h.a = hdr.h.c; hdr.h.b = hdr.h.d;",
         fields="bit<16> a; bit<48> b; bit<16> c; bit<48> d;",
     )
-    assert accesses(text, p4_file) == ["hp_lacks", "hp_load64", "hp_store64"]
+    assert accesses(text, p4_file) == ["hp_lacks", "hp_store64", "hp_load64"]
 
 
 def test_consecutive_headers_share_a_bounds_check(p4_file, load):
@@ -91,7 +91,7 @@ def test_shipped_programs_pass_their_packet_tests(path):
     assert run_test(path, None).failures == []
 
 
-@pytest.mark.parametrize("port", ["live", "test"])
+@pytest.mark.parametrize("port", ["live", "test", "card"])
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_generated_c_has_no_warnings(path, port, tmp_path):
     folders = [
@@ -99,11 +99,18 @@ def test_generated_c_has_no_warnings(path, port, tmp_path):
         installed(f"bpf/port/{port}"),
         f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}",
     ]
-    command = ["clang-19", "--target=bpfel", "-fsyntax-only", "-Wall", "-Wextra", "-Werror"]
+    command = [
+        "clang-19",
+        "--target=bpfel",
+        "-mcpu=v3",
+        "-fsyntax-only",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+    ]
     command += [f"-I{folder}" for folder in folders]
-    result = subprocess.run(
-        [*command, compile_program(path, tmp_path).c_file], capture_output=True, text=True
-    )
+    built = compile_program(path, tmp_path, target="nfp" if port == "card" else "native")
+    result = subprocess.run([*command, built.c_file], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
 
 

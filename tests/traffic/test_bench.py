@@ -90,7 +90,11 @@ def test_a_forwarder_with_wrong_output_is_not_measured(routes, p4_file):
 def test_an_interrupt_leaves_nothing(routes, step, number):
     before = leftovers()
     with subprocess.Popen(
-        [HAIRPIN, "bench", "--routes", routes], stderr=subprocess.PIPE, text=True
+        [HAIRPIN, "bench", "--routes", routes],
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell starts a background job, such as these tests may be, with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as bench:
         assert any(step in line for line in bench.stderr)
         bench.send_signal(number)

@@ -12,13 +12,13 @@ struct {
 	__uint(value_size, sizeof(__u32));
 } hp_ports SEC(".maps");
 
-/* Unlike the other maps, each port has its own. */
+/* Each port has its own of a map whose name starts so. The others are shared. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(__u64[HP_OUTCOMES]));
-} hp_outcomes SEC(".maps");
+} hp_own_outcomes SEC(".maps");
 
 HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
 {
@@ -34,7 +34,13 @@ HP_INLINE __u32 hp_length(struct xdp_md *ctx)
 {
 	if (hp_port.multi_buffer)
 		return bpf_xdp_get_buff_len(ctx);
-	return (__u8 *)(long)ctx->data_end - hp_packet(ctx);
+	return hp_distance(hp_packet(ctx), (__u8 *)(long)ctx->data_end);
+}
+
+HP_INLINE int hp_cannot_reach(__u32 port)
+{
+	return hp_port.any_isolated &&
+	       (hp_port.is_isolated || !bpf_map_lookup_elem(&hp_ports, &(__u32){ port }));
 }
 
 HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
@@ -49,14 +55,15 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 		verdict = outcome;
 	} else if (outcome >= HP_OUTCOME_STACK) {
 		verdict = XDP_PASS;
-	} else if ((port = hp_fib_forward(ctx, hp_port.ifindex ?: ctx->ingress_ifindex))) {
+	} else if (!hp_port.is_isolated &&
+		   (port = hp_fib_forward(ctx, hp_port.ifindex ?: ctx->ingress_ifindex))) {
 		verdict = bpf_redirect_map(&hp_ports, port, XDP_ABORTED);
 	} else {
 		outcome += HP_OUTCOME_STACK - HP_OUTCOME_FIB;
 		verdict = XDP_PASS;
 	}
 
-	outcomes = bpf_map_lookup_elem(&hp_outcomes, &zero);
+	outcomes = bpf_map_lookup_elem(&hp_own_outcomes, &zero);
 	HP_PIN(outcome);
 	if (outcomes && outcome < HP_OUTCOMES) {
 		outcomes[outcome]++;

@@ -28,6 +28,11 @@ HP_INLINE __u32 hp_length(struct xdp_md *ctx)
 	return bpf_xdp_get_buff_len(ctx) - HP_TEST_PREFIX_BYTES;
 }
 
+HP_INLINE int hp_cannot_reach(__u32 port)
+{
+	return 0;
+}
+
 /* The outcome itself is returned, so that a test can tell the tiers apart. */
 HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 outcome, __u32 port)
 {

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..ir import build
 from ..ir import expressions as e
+from ..ir.resources import CardMap
 
 # Binding strengths. C's own order among bit operators surprises readers, so all get parentheses.
 _CHOICE, _LOGIC, _COMPARISON, _BITWISE, _SUM, _PRODUCT, _PREFIX, _ATOM = range(8)
@@ -29,6 +30,11 @@ def c_type(width: int) -> str:
 
 def c_expression(value: e.Expression) -> str:
     return _loose(value).text
+
+
+def c_call(function: str, map_: CardMap | None, operands: tuple[e.Expression, ...]) -> str:
+    arguments = [*([f"&{map_.identifier}"] if map_ else []), *map(c_expression, operands)]
+    return f"hp_{function}({', '.join(arguments)})"
 
 
 def c_address(pointer: e.Var, offset: int, byte_count: int) -> str:
@@ -54,6 +60,8 @@ def _loose(value: e.Expression) -> _Text:
     """For where C converts the value anyway, so that a constant needs no suffix."""
     if not isinstance(value, e.Const):
         return _typed(value)
+    if value.label in ("NULL", "HP_ASK_HOST"):
+        return _Text(value.label, _ATOM)
     label = f" /* {value.label} */" if value.label.isidentifier() else ""
     return _Text(_number(value.value) + label, _ATOM)
 
@@ -81,9 +89,11 @@ def _typed(value: e.Expression) -> _Text:
         case e.Advance():
             return _Text(f"hp_advance({value.pointer.name}, {c_expression(value.count)})", _ATOM)
         case e.Position():
-            return _Text(f"(__u32)({value.pointer.name} - packet)", _PREFIX)
+            return _Text(f"hp_distance(packet, {value.pointer.name})", _ATOM)
         case e.Lacks():
             return _Text(f"hp_lacks({value.pointer.name}, {value.count}, end)", _ATOM)
+        case e.Query():
+            return _Text(c_call(value.function, value.map, value.operands), _ATOM)
         case e.DefaultWord():
             return _Text(f"HP_DEFAULT({value.table.identifier})", _ATOM)
     assert isinstance(value, e.Record)

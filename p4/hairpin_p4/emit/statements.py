@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..ir import build
 from ..ir import statements as s
 from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Op, Read
-from .expressions import c_address, c_expression
+from .expressions import c_address, c_call, c_expression
 
 
 def c_block(body: list[s.Statement], depth: int = 1) -> Iterator[str]:
@@ -34,7 +34,7 @@ def _if(statement: s.If, depth: int) -> Iterator[str]:
     indent = "\t" * depth
     head = f"if ({c_expression(statement.condition)})"
     match statement.then, statement.otherwise:
-        case [s.Assign() | s.Goto() | s.HandOn() | s.Finish() | s.Count() as only], []:
+        case [s.Assign() | s.Goto() | s.HandOn() | s.Finish() | s.Count() | s.Effect() as only], []:
             yield f"{indent}{head}"
             yield f"{indent}\t{_simple(only)}"
             return
@@ -78,6 +78,10 @@ def _simple(statement: s.Statement) -> str:
         case s.MoveHead(count=count):
             moved = f"hp_move_head(ctx, {c_expression(count)}, &packet, &end)"
             return f"if (!{moved})\n\treturn XDP_ABORTED;"
+        case s.Effect():
+            return f"{c_call(statement.function, statement.map, statement.operands)};"
+        case s.HandOn(tier="host"):
+            return "return hp_to_host();"
         case s.HandOn(tier=tier, reason=reason):
             return f"return hp_to_{tier}({c_expression(reason)});"
         case s.Finish(verdict=Const(label="XDP_ABORTED" | "XDP_DROP" | "XDP_PASS" as label)):

@@ -13,6 +13,7 @@ from .expressions import (
     Lacks,
     Op,
     Position,
+    Query,
     Read,
     Record,
     Slice,
@@ -169,6 +170,8 @@ def rebuild(value: Expression, change: Callable[[Expression], Expression]) -> Ex
             return replace(value, count=change(value.count))
         case Record():
             return replace(value, index=change(value.index))
+        case Query():
+            return replace(value, operands=tuple(map(change, value.operands)))
     return value
 
 
@@ -187,20 +190,24 @@ def operation(symbol: str, *operands: Expression) -> Expression:
     return binary(symbol, *operands)
 
 
-def variables(value: Expression) -> Iterator[Var]:
+def parts(value: Expression) -> Iterator[Expression]:
+    """The value, and all that it is made of."""
+    yield value
     match value:
-        case Var():
-            yield value
         case Read(pointer=pointer) | Position(pointer=pointer) | Lacks(pointer=pointer):
             yield pointer
         case Advance():
             yield value.pointer
-            yield from variables(value.count)
+            yield from parts(value.count)
         case Slice(operand=inner) | Record(index=inner):
-            yield from variables(inner)
-        case Concat(parts=inners) | Op(operands=inners):
+            yield from parts(inner)
+        case Concat(parts=inners) | Op(operands=inners) | Query(operands=inners):
             for inner in inners:
-                yield from variables(inner)
+                yield from parts(inner)
+
+
+def variables(value: Expression) -> Iterator[Var]:
+    return (each for each in parts(value) if isinstance(each, Var))
 
 
 def _join(high: Expression, low: Expression) -> Expression | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
-from .resources import Field, Table
+from .resources import CardMap, Field, Table
 
 POINTER_WIDTH = 64
 WORD_WIDTH = 64
@@ -39,6 +39,7 @@ class Var(Expression):
     fields: tuple[Field, ...] = field(default=(), compare=False)
 
 
+NULL = Const(POINTER_WIDTH, 0, "NULL")
 PACKET = Var(POINTER_WIDTH, "packet", Kind.POINTER)
 
 
@@ -119,3 +120,12 @@ class Record(Expression):
 
     table: Table
     index: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Query(Expression):
+    """What hp_FUNCTION() of bpf/ answers. It changes nothing."""
+
+    function: str
+    map: CardMap | None
+    operands: tuple[Expression, ...]

@@ -42,8 +42,15 @@ def expression(value: e.Expression) -> str:
             return f"lacks({value.pointer.name}, {value.count})"
         case e.DefaultWord():
             return f"default({value.table.name})"
+        case e.Query():
+            return _call(value)
     assert isinstance(value, e.Record)
     return f"record({value.table.name}, {expression(value.index)})"
+
+
+def _call(call: e.Query | s.Effect) -> str:
+    arguments = [*([call.map.identifier] if call.map else []), *map(expression, call.operands)]
+    return f"{call.function}({', '.join(arguments)})"
 
 
 def _block(body: list[s.Statement], indent: str) -> Iterator[str]:
@@ -54,6 +61,11 @@ def _block(body: list[s.Statement], indent: str) -> Iterator[str]:
             if statement.otherwise:
                 yield indent + "else:"
                 yield from _block(statement.otherwise, indent + "    ")
+        elif isinstance(statement, s.Conclude):
+            yield from (
+                f"{indent}    {_line(each)} if {due.name}" for due, each in statement.counts
+            )
+            yield f"{indent}    {_line(statement.deparse)}"
 
 
 def _line(statement: s.Statement) -> str:
@@ -83,6 +95,10 @@ def _line(statement: s.Statement) -> str:
             return f"store {pointer.name} + {offset}: u{value.width} = {expression(value)}"
         case s.HandOn(tier=tier):
             return f"to_{tier}({operands})"
+        case s.Effect():
+            return _call(statement)
+        case s.Conclude(verdict=verdict, port=port):
+            return f"conclude({expression(verdict)}, {expression(port)}):"
         case s.MoveHead():
             return f"move_head({operands})"
     return f"finish({operands})"

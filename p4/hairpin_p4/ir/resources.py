@@ -87,6 +87,16 @@ class Counter:
     sparse: bool
 
 
+@dataclass(frozen=True)
+class CardMap:
+    """A hash map on a card."""
+
+    identifier: str
+    key_bytes: int
+    value_bytes: int
+    entries: int
+
+
 def lay_out_action(name: str, widths: dict[str, int], action_count: int) -> Action:
     """Data in the word is packed. In a record each parameter ends on a byte, for plain loads."""
     inline = sum(widths.values()) <= ENTRY_BITS - action_count.bit_length()

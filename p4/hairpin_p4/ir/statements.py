@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..source import Span
-from .expressions import Const, Expression, Kind, Var
-from .resources import Counter, Field, Table
+from . import build
+from .expressions import Const, Expression, Kind, Position, Var
+from .resources import CardMap, Counter, Field, Table
 
 
 @dataclass
@@ -78,6 +79,40 @@ class Deparse(Statement):
     payload: Var
     headers: list[Emitted]
 
+    @property
+    def shift(self) -> Expression:
+        """The bytes by which the packet's start moves forward, as a signed number."""
+        shift: Expression = Position(32, self.payload)
+        for header in self.headers:
+            size = Const(32, header.contents.width // 8)
+            shift = build.binary("-", shift, build.choose(header.present, size, Const(32, 0)))
+        return shift
+
+
+@dataclass
+class Conclude(Statement):
+    """Make the counts that were reached, deparse, and finish. Each target expands it."""
+
+    counts: list[tuple[Var, Count]]
+    deparse: Deparse
+    verdict: Expression
+    port: Expression
+
+    @property
+    def is_local(self) -> Expression:
+        """Whether the packet goes no further than its own port."""
+        tests = (build.binary("==", self.verdict, each) for each in (XDP_TX, XDP_DROP))
+        return build.logical("||", tests)
+
+
+@dataclass
+class Effect(Statement):
+    """Call hp_FUNCTION() of bpf/, for what it does."""
+
+    function: str
+    map: CardMap | None
+    operands: tuple[Expression, ...]
+
 
 @dataclass
 class Store(Statement):
@@ -99,7 +134,7 @@ class MoveHead(Statement):
 class HandOn(Statement):
     """End, and give the untouched packet to a slower tier."""
 
-    tier: Literal["fib", "stack"]
+    tier: Literal["host", "fib", "stack"]
     reason: Expression
 
 
@@ -111,8 +146,9 @@ class Finish(Statement):
     port: Expression
 
 
-XDP_ABORTED, XDP_DROP, XDP_PASS = (
-    Const(3, value, name) for value, name in enumerate(("XDP_ABORTED", "XDP_DROP", "XDP_PASS"))
+XDP_ABORTED, XDP_DROP, XDP_PASS, XDP_TX, XDP_REDIRECT = (
+    Const(3, value, f"XDP_{name}")
+    for value, name in enumerate(("ABORTED", "DROP", "PASS", "TX", "REDIRECT"))
 )
 
 
@@ -162,6 +198,9 @@ class Pipeline:
     reasons: dict[str, int]
     body: list[Statement]
 
+    def reason(self, name: str) -> Const:
+        return Const(8, self.reasons.get(name, 0), name)
+
 
 def walk(body: list[Statement]) -> Iterator[Statement]:
     for statement in body:
@@ -191,6 +230,8 @@ def rewrite(statement: Statement, change: Callable[[Expression], Expression]) ->
             return replace(statement, reason=change(reason))
         case Finish(verdict=verdict, port=port):
             return replace(statement, verdict=change(verdict), port=change(port))
+        case Effect(operands=arguments):
+            return replace(statement, operands=tuple(map(change, arguments)))
     return statement
 
 

@@ -19,7 +19,7 @@ class Externs:
     def __init__(self, code: Lowerer) -> None:
         self._code, self._out = code, code.out
         self._counters: dict[Object, Counter] = {}
-        self._pending: list[tuple[Var, Count]] = []
+        self.pending_counts: list[tuple[Var, Count]] = []
         code.handlers |= {
             "to_stack": lambda call: self._hand_on("stack", call),
             "to_fib": lambda call: self._hand_on("fib", call),
@@ -37,12 +37,6 @@ class Externs:
     @property
     def counters(self) -> list[Counter]:
         return list(self._counters.values())
-
-    def commit(self) -> None:
-        """Make the counts, now that the packet can no longer be handed on."""
-        for reached, count in self._pending:
-            with self._out.when(reached):
-                self._out.add(count)
 
     def _hand_on(self, tier: Literal["fib", "stack"], call: tree.Call) -> Value:
         reason = self._code.arguments(call).get("reason", Const(8, 0, "unspecified"))
@@ -76,7 +70,7 @@ class Externs:
         out.assign(reached, build.TRUE)
         index = out.copy(f"{counter.identifier}_index", index)
         amount = out.copy(f"{counter.identifier}_amount", amount)
-        self._pending.append((reached, Count(out.span, counter, index, amount)))
+        self.pending_counts.append((reached, Count(out.span, counter, index, amount)))
         return VOID
 
     def _describe(self, instance: Object, call: tree.Call) -> Counter:

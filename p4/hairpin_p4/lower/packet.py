@@ -166,9 +166,8 @@ class PacketOut:
             self._only_emits = all(map(_is_plain_emit, block.body))
             self._code.run(block.body)
 
-    def deparse(self, payload: Var) -> None:
-        self._out.add(Note(self._out.span, "write what has changed"))
-        self._out.add(Deparse(self._out.span, payload, self._headers))
+    def deparse(self, payload: Var) -> Deparse:
+        return Deparse(self._out.span, payload, self._headers)
 
     def _emit(self, call: tree.Call) -> Value:
         (argument,) = call.arguments.values()

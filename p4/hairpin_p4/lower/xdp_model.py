@@ -1,9 +1,8 @@
 """The architecture of xdp_model.p4: parser, control, deparser, verdict."""
 
 from ..check import tree, types
-from ..ir import build
 from ..ir.expressions import Const, Expression, Input
-from ..ir.statements import XDP_DROP, Finish, HandOn, Names, Pipeline, abort
+from ..ir.statements import Conclude, HandOn, Names, Pipeline, abort
 from ..ir.writer import Writer
 from . import roles, values
 from .code import Arguments, Lowerer
@@ -45,10 +44,8 @@ def lower_xdp(program: tree.Program, name: str) -> Pipeline:
     packet_out = PacketOut(code)
     out.span = _block(deparser).span
     packet_out.collect(deparser, _by_position(deparser, headers, Object("packet_out")))
-    externs.commit()
-    with out.when(build.binary("<", XDP_DROP, verdict)):
-        packet_out.deparse(packet_in.cursor)
-    out.add(Finish(out.span, verdict, port))
+    deparse = packet_out.deparse(packet_in.cursor)
+    out.add(Conclude(out.span, externs.pending_counts, deparse, verdict, port))
 
     roles.check_program(tables.all)
     return Pipeline(

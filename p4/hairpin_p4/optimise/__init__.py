@@ -6,6 +6,7 @@ from ..ir.statements import Pipeline
 from .bounds import merge_bounds_checks
 from .byte_order import keep_network_order
 from .dead_code import remove_dead_code
+from .pointers import share_pointers
 from .propagate import propagate
 from .wide import split_wide_values
 
@@ -13,8 +14,9 @@ from .wide import split_wide_values
 def optimise(pipeline: Pipeline) -> Pipeline:
     # First, as it moves operands out of && and ?:, which is unsafe once they read the packet.
     body = split_wide_values(pipeline)
-    body = propagate(body, pipeline.names)
+    body, companions = propagate(body, pipeline.names)
     body = remove_dead_code(body)
     body = merge_bounds_checks(body)
     body = keep_network_order(body, pipeline.names)
+    body = share_pointers(body, companions, pipeline.names)
     return replace(pipeline, body=body)

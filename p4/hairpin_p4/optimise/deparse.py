@@ -6,10 +6,12 @@ start has moved, once.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from ..ir import build
 from ..ir.expressions import (
+    NULL,
     PACKET,
     POINTER_WIDTH,
     Advance,
@@ -18,7 +20,6 @@ from ..ir.expressions import (
     Expression,
     Kind,
     Lacks,
-    Position,
     Read,
     Var,
 )
@@ -34,7 +35,7 @@ def expand(deparse: Deparse, paths: list[Path], names: Names) -> list[Statement]
     headers = [
         header
         for header in deparse.headers
-        if header.contents.width and any(path[header.present] != build.FALSE for path in paths)
+        if header.contents.width and _may_be_present(header, paths)
     ]
     moved, head_moves = _find_moves(headers, deparse.payload, paths)
     out = Writer(names, deparse.span)
@@ -45,7 +46,7 @@ def expand(deparse: Deparse, paths: list[Path], names: Names) -> list[Statement]
         with out.when(headers[number].present):
             chunks[number] = _prepare(out, headers[number], range(_size(headers[number])))
     if head_moves:
-        shift = out.copy("shift", _shift(headers, deparse.payload))
+        shift = out.copy("shift", _shift(deparse, paths))
 
     for number, header in enumerate(headers):
         if number not in moved and (changed := _changed_bytes(header, paths)):
@@ -53,8 +54,7 @@ def expand(deparse: Deparse, paths: list[Path], names: Names) -> list[Statement]
                 _store(out, header.origin, _prepare(out, header, changed))
 
     if head_moves:
-        with out.when(build.binary("!=", shift, Const(32, 0))):
-            out.add(MoveHead(out.span, shift))
+        out.add(MoveHead(out.span, shift))
     if moved:
         _write_moved(out, headers[: max(moved) + 1], chunks)
     return out.body
@@ -62,6 +62,31 @@ def expand(deparse: Deparse, paths: list[Path], names: Names) -> list[Statement]
 
 def _size(header: Emitted) -> int:
     return header.contents.width // 8
+
+
+def _shift(deparse: Deparse, paths: list[Path]) -> Expression:
+    """From the headers that came or went, if those explain it: that keeps fewer values alive."""
+    general = replace(deparse, headers=[h for h in deparse.headers if _may_be_present(h, paths)])
+    shift: Expression = Const(32, 0)
+    unexplained = [path.position(deparse.payload) for path in paths]
+    for header in deparse.headers:
+        extracted = [path.is_set(header.origin) for path in paths]
+        if None in extracted or None in unexplained:
+            return general.shift
+        size, nothing = Const(32, _size(header)), Const(32, 0)
+        pairs = zip(unexplained, extracted, strict=True)
+        unexplained = [(rest or 0) - size.value * bool(was) for rest, was in pairs]
+        if [path[header.present] for path in paths] != [Const(1, bool(was)) for was in extracted]:
+            was_there = build.binary("!=", header.origin, NULL)
+            if len(set(extracted)) == 1:
+                was_there = Const(1, bool(extracted[0]))
+            shift = build.binary("+", shift, build.choose(was_there, size, nothing))
+            shift = build.binary("-", shift, build.choose(header.present, size, nothing))
+    return general.shift if any(rest != 0 for rest in unexplained) else shift
+
+
+def _may_be_present(header: Emitted, paths: list[Path]) -> bool:
+    return any(path[header.present] != build.FALSE for path in paths)
 
 
 def _find_moves(headers: list[Emitted], payload: Var, paths: list[Path]) -> tuple[set[int], bool]:
@@ -115,14 +140,6 @@ def _prepare(out: Writer, header: Emitted, offsets: list[int] | range) -> Chunks
 def _store(out: Writer, pointer: Var, chunks: Chunks) -> None:
     for offset, value in chunks:
         out.add(Store(out.span, pointer, offset, value))
-
-
-def _shift(headers: list[Emitted], payload: Var) -> Expression:
-    shift: Expression = Position(32, payload)
-    for header in headers:
-        size = build.choose(header.present, Const(32, _size(header)), Const(32, 0))
-        shift = build.binary("-", shift, size)
-    return shift
 
 
 def _write_moved(out: Writer, headers: list[Emitted], chunks: dict[int, Chunks]) -> None:

@@ -38,6 +38,8 @@ class Path:
         self._facts: dict[Var, Fact] = {}
         # The facts about validity and pointers, by which paths are told apart.
         self._shape: dict[Var, Fact] = {PACKET: _place(0)}
+        # The assignments of packet bytes, by id, whose values a variable may still hold.
+        self.loads: dict[Var, frozenset[int]] = {}
 
     def __getitem__(self, variable: Var) -> Fact:
         if variable.kind is Kind.POINTER:
@@ -51,8 +53,17 @@ class Path:
                 return position
         return None
 
+    @property
+    def pointers(self) -> set[Var]:
+        """Those that may have been assigned."""
+        return {each for each in self._shape if each.kind is Kind.POINTER}
+
+    def is_set(self, pointer: Var) -> bool | None:
+        """Whether a packet pointer has been assigned, if that is known."""
+        return pointer in self._shape and (self.position(pointer) is not None or None)
+
     def assign(self, variable: Var, value: Expression | None) -> None:
-        fact = self._evaluate(value) if value else None
+        fact = self.evaluate(value) if value else None
         if variable.kind is Kind.POINTER:
             if not isinstance(value, Advance):  # nothing reads through a cursor
                 self.forget_reads(variable)
@@ -84,6 +95,7 @@ class Path:
     def copy(self) -> Path:
         twin = Path()
         twin._facts, twin._shape = self._facts.copy(), self._shape.copy()
+        twin.loads = self.loads.copy()
         return twin
 
     def shape(self) -> frozenset[tuple[Var, Fact]]:
@@ -95,13 +107,15 @@ class Path:
 
     def absorb(self, other: Path) -> None:
         """Keep what is true on both paths."""
+        for variable, loads in other.loads.items():
+            self.loads[variable] = loads | self.loads.get(variable, loads)
         for mine, theirs in ((self._facts, other._facts), (self._shape, other._shape)):
             for variable in mine.keys() | theirs.keys():
                 if mine.get(variable, self) is not theirs.get(variable, other):
                     fact = self[variable]
                     mine[variable] = fact if fact == other[variable] else None
 
-    def _evaluate(self, value: Expression) -> Expression:
+    def evaluate(self, value: Expression) -> Expression:
         match value:
             case Var():
                 return self[value] or value
@@ -112,7 +126,7 @@ class Path:
                 return value.pointer if position is None else _place(position + count)
             case Advance():
                 return value.pointer
-        return build.rebuild(value, self._evaluate)
+        return build.rebuild(value, self.evaluate)
 
 
 def merge(paths: Iterable[Path]) -> list[Path]:

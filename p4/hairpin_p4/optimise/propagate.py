@@ -9,21 +9,34 @@ from dataclasses import replace
 
 from ..ir import build
 from ..ir import statements as s
-from ..ir.expressions import Const, Expression, Kind, Op, Position, Var
+from ..ir.expressions import Const, Expression, Kind, Op, Position, Read, Var
 from .deparse import expand
 from .paths import Path, agreed, merge, split
+from .pointers import Companions
 
 
-def propagate(body: list[s.Statement], names: s.Names) -> list[s.Statement]:
+def propagate(body: list[s.Statement], names: s.Names) -> tuple[list[s.Statement], Companions]:
     result: list[s.Statement] = []
-    _Propagation(names).block(body, [Path()], result)
-    return result
+    propagation = _Propagation(names)
+    propagation.block(body, [Path()], result)
+    return _without(result, propagation.unused_loads), propagation.companions
+
+
+def _without(body: list[s.Statement], unwanted: set[int]) -> list[s.Statement]:
+    for branch in body:
+        if isinstance(branch, s.If):
+            branch.then = _without(branch.then, unwanted)
+            branch.otherwise = _without(branch.otherwise, unwanted)
+    return [each for each in body if id(each) not in unwanted]
 
 
 class _Propagation:
     def __init__(self, names: s.Names) -> None:
         self._names = names
         self._jumps: dict[str, list[Path]] = defaultdict(list)
+        # Plain liveness misses these, as it also follows paths that validity rules out.
+        self.unused_loads: set[int] = set()
+        self.companions: Companions = defaultdict(set)
 
     def block(
         self, body: list[s.Statement], paths: list[Path], out: list[s.Statement]
@@ -44,6 +57,9 @@ class _Propagation:
         if isinstance(original, s.Deparse):
             return self.block(expand(original, paths, self._names), paths, out)
         statement = s.rewrite(original, lambda value: _simplify(value, paths))
+        used = {each for value in s.operands(statement) for each in build.variables(value)}
+        for path in paths:
+            self.unused_loads.difference_update(*(path.loads.get(each, ()) for each in used))
         if isinstance(statement, s.If):
             return self._branch(statement, paths, out)
         out.append(statement)
@@ -53,8 +69,8 @@ class _Propagation:
             return []
         for path in paths:
             match statement:
-                case s.Assign(target=target, value=value):
-                    path.assign(target, value)
+                case s.Assign():
+                    self._assign(statement, path)
                 case s.Lookup(target=target):
                     path.assign(target, None)
                 case s.Store():
@@ -62,6 +78,17 @@ class _Propagation:
                 case s.MoveHead():
                     path.forget_places()
         return paths
+
+    def _assign(self, statement: s.Assign, path: Path) -> None:
+        target, value = statement.target, statement.value
+        path.assign(target, value)
+        if isinstance(value, Read):
+            self.unused_loads.add(id(statement))
+            path.loads[target] = frozenset([id(statement)])
+        else:
+            path.loads.pop(target, None)
+        if target.kind is Kind.POINTER and target.fields and isinstance(value, Var):
+            self.companions[target] |= path.pointers
 
     def _branch(self, branch: s.If, paths: list[Path], out: list[s.Statement]) -> list[Path]:
         taken, skipped = split(paths, branch.condition)
@@ -78,6 +105,8 @@ def _simplify(value: Expression, paths: list[Path]) -> Expression:
     if not paths:
         return Const(value.width, 0)
     match value:
+        case Op(operator="==" | "!=" | "<" | "<=") if answer := _by_positions(value, paths):
+            return answer
         case Var(kind=Kind.POINTER):
             return value
         case Var():
@@ -100,3 +129,11 @@ def _simplify(value: Expression, paths: list[Path]) -> Expression:
                     paths = split(paths, terms[-1])[symbol == "||"]
             return build.logical(symbol, terms)
     return build.rebuild(value, lambda operand: _simplify(operand, paths))
+
+
+def _by_positions(comparison: Op, paths: list[Path]) -> Const | None:
+    """Its answer, if it is about places in the packet, and that is the same on all paths."""
+    if not any(isinstance(each, Position) for each in build.parts(comparison)):
+        return None
+    first, *others = {path.evaluate(comparison) for path in paths}
+    return first if isinstance(first, Const) and not others else None

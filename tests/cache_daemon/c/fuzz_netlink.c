@@ -9,7 +9,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static struct hp_program program;
 	static struct config config;
 	static struct ports ports;
-	struct mirror *mirror = mirror_create(&config, &program, &ports);
+	static struct offload offload;
+	struct mirror *mirror = mirror_create(&config, &program, &ports, &offload);
 	const struct nlmsghdr *next = (const struct nlmsghdr *)data;
 
 	for (int left = size; mnl_nlmsg_ok(next, left) && next->nlmsg_len <= (uint32_t)left;

@@ -1,0 +1,106 @@
+/* A pipeline on a Netronome card. It may look maps up and add to them, and call little else. */
+#pragma once
+
+#include "card_layout.h"
+
+/* Without types, as the driver takes no BTF. */
+#define HP_CARD_MAP(name, key_bytes, value_bytes, count) \
+	struct {                                         \
+		__uint(type, BPF_MAP_TYPE_HASH);         \
+		__uint(max_entries, count);              \
+		__uint(key_size, key_bytes);             \
+		__uint(value_size, value_bytes);         \
+	} name SEC(".maps")
+
+/* All keys are built in one place, which the compiler's card_stack.py then chooses. */
+#define HP_KEY_OFFSET 1024
+
+#define hp_slot(map, ...) hp_next_slot(map, 0, __VA_ARGS__)
+
+/* The key starts with `kept` words of the last lookup's. */
+#define hp_next_slot(map, kept, ...)                      \
+	hp_find_slot(map, kept, (__u32[]){ __VA_ARGS__ }, \
+		     sizeof((__u32[]){ __VA_ARGS__ }) / sizeof(__u32))
+
+HP_INLINE __u8 *hp_find_slot(void *map, unsigned int kept, const __u32 *key, unsigned int words)
+{
+	__u8 *slot;
+
+	HP_UNROLLED
+	for (unsigned int i = 0; i < words; i++)
+		asm volatile("*(u32 *)(r10 - %1) = %0"
+			     :
+			     : "w"(key[i]), "i"(HP_KEY_OFFSET - 4 * (kept + i)));
+	asm volatile("%0 = r10\n\t%0 += -%1" : "=r"(slot) : "i"(HP_KEY_OFFSET));
+	slot = bpf_map_lookup_elem(map, slot);
+	asm volatile("# used a key of %0 words" : : "i"(kept + words));
+	return slot;
+}
+
+#define hp_walk(map, levels, ...) hp_walk_trie(map, levels, (__u64[]){ __VA_ARGS__ })
+
+HP_INLINE __u32 hp_word(const __u8 *slot)
+{
+	return hp_load32(slot);
+}
+
+HP_INLINE void hp_add(__u8 *slot, int offset, __u64 amount)
+{
+	__u64 *counter = (__u64 *)(slot + offset);
+
+	/* In assembly, as clang may choose the form that fetches, which the card lacks. */
+	if (__builtin_constant_p(amount) && amount < 1U << 31)
+		asm volatile("r1 = %1\n\tlock *(u64 *)(%0 + 0) += r1 # needs no guard"
+			     :
+			     : "r"(counter), "i"(amount)
+			     : "r1");
+	else
+		asm volatile("lock *(u64 *)(%0 + 0) += %1" : : "r"(counter), "r"(amount));
+}
+
+/*
+ * A loop, as program space is scarce. The key's bytes are in memory's order, and move down one by
+ * one, as the stack takes no variable index.
+ */
+HP_INLINE __u32 hp_walk_trie(void *map, unsigned int levels, __u64 *key)
+{
+	unsigned int words = (levels + 7) / 8;
+	__u32 best = 0, node = 0;
+
+	HP_ROLLED
+	for (unsigned int level = 0; level < levels; level++) {
+		const __u8 *cell = hp_slot(map, node << 8 | (__u8)key[0]);
+
+		if (!cell)
+			break;
+		best = hp_load32(cell + offsetof(struct hp_card_cell, word)) ?: best;
+		node = hp_load32(cell + offsetof(struct hp_card_cell, child));
+		if (!node)
+			break;
+		HP_UNROLLED
+		for (unsigned int i = 0; i < words; i++)
+			key[i] = key[i] >> 8 | (i + 1 < words ? key[i + 1] << 56 : 0);
+	}
+	return best;
+}
+
+HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
+{
+	return (__u8 *)(long)ctx->data;
+}
+
+HP_INLINE __u32 hp_length(struct xdp_md *ctx)
+{
+	return hp_distance(hp_packet(ctx), (__u8 *)(long)ctx->data_end);
+}
+
+/* Pinned, or clang sets the verdict early and keeps it on the stack all the way. */
+HP_INLINE __u32 hp_to_host(void)
+{
+	return hp_pinned(XDP_PASS);
+}
+
+HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 verdict, __u32 port)
+{
+	return verdict;
+}

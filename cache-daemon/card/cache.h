@@ -1,0 +1,70 @@
+/*
+ * The popular part of a table, kept on a card.
+ *
+ * The unit is a block: all keys that share a prefix of one of a few fixed lengths. A key is cached
+ * by its shortest block to which the table gives a single answer, so no longer prefix is hidden.
+ *
+ * A block's score is its packets, each counted less the older it is. Off the card they are known
+ * from the host's samples, and on it from a hit counter. Reading one costs a message, so the
+ * scores of cached blocks are lower bounds, and only the lowest is ever brought up to date: just
+ * before it would be evicted. A hot block is read once in several half-lives.
+ */
+#pragma once
+
+#include "records.h"
+
+#define HP_MAX_BLOCK_LENGTHS 3
+
+struct hp_cache {
+	const struct hp_table *table;
+	struct hp_card_map map;
+	struct hp_card_records *records;
+	size_t key_words; /* without the block's length, which follows them */
+	unsigned int lengths[HP_MAX_BLOCK_LENGTHS];
+	size_t length_count, blocks_by_length[HP_MAX_BLOCK_LENGTHS];
+
+	struct hp_dict known;  /* blocks on the card, and those that were sampled */
+	struct hp_block *heap; /* those on the card, from index 1, the lowest score first */
+	size_t count;
+	double now, epoch, worth; /* of a packet now, if one at the epoch is worth 1 */
+	double sample_worth;
+
+	struct hp_candidate *candidates; /* sampled since the last round of admissions */
+	size_t candidate_count, candidate_room;
+	bool are_candidates_sorted;
+
+	struct hp_card_key *suspects; /* blocks whose answer may have changed */
+	size_t suspect_count, suspect_room;
+	bool has_news, suspects_all;
+
+	uint64_t installs, evictions;
+};
+
+int hp_cache_init(struct hp_cache *cache, struct hp_card_map map, struct hp_card_records *records,
+		  json_t *block_lengths);
+void hp_cache_destroy(struct hp_cache *cache);
+
+/* The block that a key would be cached by, and the host's word for it. */
+uint32_t hp_cache_block_of(const struct hp_cache *cache, const __u64 *key,
+			   struct hp_card_key *block);
+bool hp_cache_holds(const struct hp_cache *cache, const __u64 *key);
+
+/* ---- Following the table */
+
+void hp_cache_suspect(struct hp_cache *cache, const __u64 *prefix, unsigned int length);
+
+/* How many blocks the card has wrong. */
+size_t hp_cache_stale(struct hp_cache *cache);
+
+/* Remove one of them, or rewrite it, by at most three messages. False if none was left. */
+bool hp_cache_mend(struct hp_cache *cache, bool may_rewrite);
+
+/* ---- Following the traffic */
+
+void hp_cache_set_time(struct hp_cache *cache, double now);
+void hp_cache_sample(struct hp_cache *cache, const __u64 *key, uint32_t weight);
+
+/* A step towards caching the best candidate, of at most four messages. False if none is worth it.
+ */
+bool hp_cache_improve(struct hp_cache *cache);
+void hp_cache_dismiss_candidates(struct hp_cache *cache);

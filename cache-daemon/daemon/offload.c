@@ -1,0 +1,230 @@
+#include "offload.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <limits.h>
+#include <linux/if_link.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "card/loader.h"
+#include "clock.h"
+#include "log.h"
+#include "watchdog.h"
+
+static int own_map(const struct bpf_object *copy, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(copy, name);
+}
+
+static void set_period(const struct bpf_object *copy, uint32_t period)
+{
+	bpf_map_update_elem(own_map(copy, "hp_own_period"), &(uint32_t){ 0 }, &period, BPF_ANY);
+}
+
+static int take_sample(void *card, void *sample, size_t size)
+{
+	hp_card_sample(card, sample, size);
+	return 0;
+}
+
+static void close_port(struct offloaded_port *offloaded)
+{
+	if (offloaded->link >= 0)
+		close(offloaded->link);
+	set_period(offloaded->port->copy, 0);
+	ring_buffer__free(offloaded->samples);
+	hp_card_close(offloaded->card);
+	bpf_object__close(offloaded->object);
+}
+
+static int load(struct offloaded_port *offloaded, const struct config *config)
+{
+	const struct port *port = offloaded->port;
+
+	if (!port_is_nfp(port))
+		return hp_fail(EOPNOTSUPP, "the %s driver cannot offload XDP; only nfp can",
+			       port->driver);
+	if (!config->card_elf)
+		return hp_fail(EINVAL, "%s", config->card_refusal ?: "there is no program for it");
+	offloaded->object = hp_card_load(config->card_elf, config->card_elf_size, port->ifindex);
+	if (!offloaded->object)
+		return hp_fail(errno, "%s (has it the BPF firmware? dmesg may say more)",
+			       hp_error());
+	return 0;
+}
+
+static int open_port(struct offload *offload, struct offloaded_port *offloaded,
+		     const struct config *config, struct hp_program *program)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = XDP_FLAGS_HW_MODE);
+	const struct port *port = offloaded->port;
+
+	if (load(offloaded, config))
+		return -EINVAL;
+	offloaded->card = hp_card_open(json_object_get(program->manifest, "card"), program->tables,
+				       program->table_count,
+				       (struct hp_channel){ &hp_kernel_device, offloaded->object,
+							    .budget = &offload->budget },
+				       port->ifindex);
+	if (!offloaded->card)
+		return -EINVAL;
+	offloaded->samples = ring_buffer__new(own_map(port->copy, "hp_own_samples"), take_sample,
+					      offloaded->card, NULL);
+	if (!offloaded->samples)
+		return hp_fail(errno, "cannot read the host's samples: %s", strerror(errno));
+	offloaded->link =
+		bpf_link_create(hp_copy_fd(offloaded->object), port->ifindex, BPF_XDP, &options);
+	if (offloaded->link == -EBUSY || offloaded->link == -EEXIST)
+		return hp_fail(EBUSY, "its card already has a program");
+	if (offloaded->link == -EOPNOTSUPP)
+		return hp_fail(errno, "the program may read further into a packet of this MTU than "
+				      "the card can");
+	return offloaded->link < 0 ? hp_fail(errno, "cannot attach: %s", strerror(errno)) : 0;
+}
+
+int offload_start(struct offload *offload, const struct config *config, struct hp_program *program,
+		  struct ports *ports)
+{
+	offload->budget = (struct hp_budget){ config->card_messages, 0, seconds() };
+	for_each_port(port, ports) {
+		struct offloaded_port *offloaded = &offload->all[offload->count];
+
+		if (config->mode != MODE_OFFLOAD &&
+		    !(config->mode == MODE_AUTO && port_is_nfp(port)))
+			continue;
+		*offloaded = (struct offloaded_port){ .port = port, .link = -1 };
+		if (!open_port(offload, offloaded, config, program)) {
+			offload->count++;
+			continue;
+		}
+		close_port(offloaded);
+		snprintf(port->not_offloaded, sizeof(port->not_offloaded), "not offloaded: %s",
+			 hp_error());
+		if (config->mode == MODE_OFFLOAD)
+			return hp_fail(EINVAL, "cannot offload to %s: %s", port->name, hp_error());
+	}
+	return 0;
+}
+
+void offload_stop(struct offload *offload)
+{
+	while (offload->count)
+		close_port(&offload->all[--offload->count]);
+}
+
+struct offloaded_port *offload_find(struct offload *offload, const struct port *port)
+{
+	for_each_offloaded(offloaded, offload) if (offloaded->port == port) return offloaded;
+	return NULL;
+}
+
+/* A card that has not done as it was told may hold anything, so its program comes off. */
+static void drop_the_failed(struct offload *offload)
+{
+	for (size_t i = offload->count; i--;) {
+		struct offloaded_port *offloaded = &offload->all[i];
+		struct port *port = offloaded->port;
+
+		if (!offloaded->card->channel.error)
+			continue;
+		snprintf(port->not_offloaded, sizeof(port->not_offloaded),
+			 "no longer offloaded: a control message failed: %s",
+			 strerror(-offloaded->card->channel.error));
+		log_error("%s is %s", port->name, port->not_offloaded);
+		close_port(offloaded);
+		*offloaded = offload->all[--offload->count];
+	}
+}
+
+void offload_switch_off(struct offload *offload)
+{
+	for_each_offloaded(offloaded, offload) hp_card_switch_off(offloaded->card);
+	drop_the_failed(offload);
+}
+
+static void tick(struct offloaded_port *offloaded, double now)
+{
+	hp_card_set_time(offloaded->card, now);
+	ring_buffer__consume(offloaded->samples);
+	hp_card_learn(offloaded->card);
+	if (offloaded->period != offloaded->card->sample_period)
+		set_period(offloaded->port->copy,
+			   offloaded->period = offloaded->card->sample_period);
+}
+
+int offload_work(struct offload *offload)
+{
+	double now = seconds();
+
+	if (!offload->count)
+		return INT_MAX;
+	hp_budget_fill(&offload->budget, now);
+	for_each_offloaded(offloaded, offload) hp_card_follow(offloaded->card);
+	if (now >= offload->next_tick) {
+		/* The first to ask gets most of what is spare, so they take turns. */
+		size_t first = (size_t)(now / HP_CARD_TICK_SECONDS);
+
+		offload->next_tick = now + HP_CARD_TICK_SECONDS;
+		for (size_t i = 0; i < offload->count; i++)
+			tick(&offload->all[(first + i) % offload->count], now);
+	}
+	drop_the_failed(offload);
+	return 1 + 1000 * (offload->next_tick - now);
+}
+
+uint64_t offload_count(struct offload *offload, size_t counter, uint32_t index)
+{
+	uint64_t sum = 0;
+
+	for_each_offloaded(offloaded, offload)
+	{
+		for (; offload->budget.tokens < 1; hp_budget_fill(&offload->budget, seconds())) {
+			usleep(1e6 / offload->budget.limit);
+			watchdog_feed();
+		}
+		sum += hp_card_count(offloaded->card, counter, index);
+	}
+	return sum;
+}
+
+void offload_read_finished(struct offload *offload)
+{
+	hp_budget_fill(&offload->budget, seconds());
+	for_each_offloaded(offloaded, offload)
+		/* Less than the cache leaves, or a busy cache would freeze the statistics. */
+		if (offload->budget.tokens >=
+		    offload->budget.limit / 40) for (int were_sent = 0; were_sent < 2; were_sent++)
+			offloaded->finished[were_sent] =
+		hp_card_finished(offloaded->card, were_sent);
+}
+
+struct judgement {
+	const struct hp_card *card;
+	bool is_possible, is_held;
+};
+
+static int judge_sample(void *context, void *data, size_t size)
+{
+	const struct hp_sample *sample = data;
+	struct judgement *judgement = context;
+
+	judgement->is_possible |= sample->number == HP_SAMPLE_OF_PACKET;
+	judgement->is_held &= hp_card_holds(judgement->card, sample, size);
+	return 0;
+}
+
+const char *offload_judge_probe(struct offloaded_port *offloaded)
+{
+	struct judgement judgement = { offloaded->card, false, true };
+	struct ring_buffer *samples = ring_buffer__new(
+		own_map(offloaded->port->probe, "hp_own_samples"), judge_sample, &judgement, NULL);
+
+	if (samples)
+		ring_buffer__consume(samples);
+	ring_buffer__free(samples);
+	if (!judgement.is_possible)
+		return "cannot";
+	return !offloaded->card->is_on ? "off" : judgement.is_held ? "finishes" : "not_cached";
+}

@@ -1,0 +1,55 @@
+/*
+ * The cards in front of the ports.
+ *
+ * Each port has its own program, maps and cache, since a card finishes only what goes back out of
+ * the same port. All share one budget of control messages. The link that attaches a card's program
+ * is the daemon's alone, so the program leaves the card when the daemon ends.
+ */
+#pragma once
+
+#include "card/card.h"
+#include "ports.h"
+
+struct offloaded_port {
+	struct port *port;
+	struct bpf_object *object;
+	struct hp_card *card;
+	struct ring_buffer *samples;
+	int link;
+	uint32_t period;      /* as the host's program has it */
+	uint64_t finished[2]; /* dropped and sent, when last read */
+};
+
+struct offload {
+	struct offloaded_port all[HP_MAX_PORTS];
+	size_t count;
+	struct hp_budget budget;
+	double next_tick;
+};
+
+#define for_each_offloaded(each, offload)                  \
+	for (struct offloaded_port *each = (offload)->all; \
+	     each < (offload)->all + (offload)->count; each++)
+
+/* Put the program on each port's card that is to have it, switched off. Stop it even on failure. */
+int offload_start(struct offload *offload, const struct config *config, struct hp_program *program,
+		  struct ports *ports);
+void offload_stop(struct offload *offload);
+
+struct offloaded_port *offload_find(struct offload *offload, const struct port *port);
+
+/* Leave all packets to the host, by one write to each port, until offload_work() is called. */
+void offload_switch_off(struct offload *offload);
+
+/* Afterwards no card that is on holds anything stale. Returns the milliseconds until more is due.
+ */
+int offload_work(struct offload *offload);
+
+/* The cards' part of one of the program's counters. This waits for the budget. */
+uint64_t offload_count(struct offload *offload, size_t counter, uint32_t index);
+
+/* Anyone may ask for `finished`, so it is brought up to date only if messages are to spare. */
+void offload_read_finished(struct offload *offload);
+
+/* What the card would do with the packet that the port's probe has just run. */
+const char *offload_judge_probe(struct offloaded_port *offloaded);

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A virtual Netronome card.
+ *
+ * The kernel's own nfp/bpf driver verifies programs, translates them and sends control messages.
+ * This module stands in for all below it: it plays the open firmware, and interprets the
+ * microcode. It shows what a card would accept and do, and nothing of how fast.
+ */
+#pragma once
+
+#include <linux/netdevice.h>
+
+#include "nfp/nfp_app.h"
+#include "nfp/nfp_net.h"
+
+#include "nfp/bpf/main.h"
+
+#define VNFP_PORTS 2
+#define VNFP_MAX_MAPS 128
+#define VNFP_ENTRY_BYTES 64
+#define VNFP_STACK_BYTES 512
+#define VNFP_MAX_MTU 9216
+
+/* Places in the code store. Only the first matters to anyone but the firmware. */
+#define VNFP_PROGRAM_START 3072
+#define VNFP_PROGRAM_DONE 16
+#define VNFP_LOOKUP_HELPER 32
+
+/* Where a packet starts in its buffer, and how far that may move. */
+#define VNFP_PACKET_OFFSET 136
+#define VNFP_LOWEST_OFFSET 44
+#define VNFP_HIGHEST_OFFSET 248
+#define VNFP_BUFFER_BYTES (VNFP_HIGHEST_OFFSET + VNFP_MAX_MTU + 64)
+
+/* What `ethtool -S` shows for a port. Control messages are the whole card's. */
+#define VNFP_COUNTS(X)    \
+	X(packets)        \
+	X(instructions)   \
+	X(lookups)        \
+	X(passed)         \
+	X(dropped)        \
+	X(sent)           \
+	X(faults)         \
+	X(lost_redirects) \
+	X(control_messages)
+
+#define VNFP_AS_MEMBER(name) u64 name;
+struct vnfp_counts {
+	VNFP_COUNTS(VNFP_AS_MEMBER)
+};
+
+struct vnfp_packet {
+	u8 *buffer;
+	u32 offset, length;
+};
+
+/* card.c */
+extern struct nfp_app vnfp_app;
+extern struct device *vnfp_device;
+extern unsigned int vnfp_instructions;
+extern u64 vnfp_control_messages;
+/* The card does one thing at a time: a packet, or a control message. */
+extern spinlock_t vnfp_lock;
+
+/* engine.c. Returns XDP_PASS, XDP_DROP or XDP_TX; or XDP_ABORTED if the microcode is at fault. */
+int vnfp_run(const u64 *code, u32 length, struct vnfp_packet *packet, struct vnfp_counts *counts);
+
+/* maps.c */
+u8 *vnfp_map_value(u32 id, const void *key);
+void vnfp_map_answer(struct sk_buff *message);
+
+/* ports.c */
+int vnfp_port_create(unsigned int number);
+void vnfp_port_destroy(unsigned int number);

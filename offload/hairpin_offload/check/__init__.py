@@ -1,0 +1,161 @@
+"""`hairpin check`: whether a P4 program or an XDP object file will offload, and what stops it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hairpin_daemon.client import Report
+from hairpin_p4.driver import Lowered, Target, lower_program, reporting
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.source import ProgramError, Span
+from hairpin_p4.targets.endings import all_obstacles, find_endings
+from hairpin_p4.targets.profiles import Card, Profile
+
+from .contents import trace
+from .objects import Line, Place, read_object
+from .rules import code_problems, map_problems
+from .sizes import estimate_instructions, stack_bytes
+
+MAX_OBJECT_BYTES = 64 << 20
+
+_REMEDIES = {
+    "instructions": "do less on the card: hand rare cases over early",
+    "stack_bytes": "keep fewer values at once",
+    "maps": "merge maps, or use fewer tables",
+    "entries": "make the maps smaller: each is charged its whole max_entries",
+}
+
+
+@dataclass
+class Findings:
+    """An obstacle that is not `fatal` only sends its own packets to the host."""
+
+    program: str
+    profile: Profile
+    elf: bytes = b""
+    obstacles: list[Report] = field(default_factory=list)
+    paths: list[Report] = field(default_factory=list)
+    tables: list[Report] = field(default_factory=list)
+    used: dict[str, int] = field(default_factory=dict)
+
+    def add(self, line: Line | None, problem: str, remedy: str, *, fatal: bool = True) -> None:
+        obstacle = _located(line) | {"problem": problem, "remedy": remedy, "fatal": fatal}
+        if obstacle not in self.obstacles:
+            self.obstacles.append(obstacle)
+
+
+def check(
+    program: str | Path,
+    include_dirs: Sequence[Path],
+    card: Card,
+    *,
+    jit_progress: Callable[[str], None] | None = None,
+) -> Report:
+    """With `jit_progress`, the driver is asked too, and its count replaces the estimate."""
+    findings = Findings(str(program), card.profile)
+    main = None
+    if Path(program).suffix == ".o":
+        findings.elf = _read(Path(program))
+    else:
+        main = _check_p4(findings, lower_program(program, include_dirs, card))
+    _check_object(findings)
+
+    answer = None
+    if jit_progress:
+        from .jit import ask_driver
+
+        answer = ask_driver(findings.elf, jit_progress)
+        findings.used["instructions"] = answer.instructions or findings.used["instructions"]
+        if answer.refusal:
+            findings.add(main, answer.refusal, "see the other obstacles, and the driver's messages")
+    counted = answer.instructions if answer else None
+    budgets: list[Report] = [
+        {"name": name, "used": used, "limit": getattr(card.profile, name)}
+        | {"estimated": name == "instructions" and not counted}
+        for name, used in findings.used.items()
+    ]
+    for each in budgets:
+        if each["used"] > each["limit"]:
+            amount = (
+                f"{'about ' * each['estimated']}{each['used']:,} {each['name'].replace('_', ' ')}"
+            )
+            problem = f"it needs {amount}, and the card has {each['limit']:,}"
+            findings.add(main, problem, _REMEDIES[each["name"]])
+    return {
+        "program": findings.program,
+        "profile": card.profile.name,
+        "offloadable": not any(each["fatal"] for each in findings.obstacles),
+        "obstacles": findings.obstacles,
+        "paths": findings.paths,
+        "tables": findings.tables,
+        "budgets": budgets,
+        "nfp_instructions": counted,
+        "jit": asdict(answer) if answer else None,
+    }
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_OBJECT_BYTES:
+            raise HairpinError(f"{path}: an object may have at most {MAX_OBJECT_BYTES >> 20} MiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise HairpinError(f"{path}: {error.strerror}") from None
+
+
+def _check_p4(findings: Findings, lowered: Lowered) -> Line:
+    """Returns the line of the program's main."""
+    pipeline, placement = lowered.pipeline, lowered.placement
+    assert placement
+
+    def line_of(span: Span) -> Line:
+        found = lowered.source.diagnose(ProgramError(span, ""))
+        return Line(found.file, found.line, found.column, found.source_line)
+
+    with reporting(lowered.source):
+        for obstacle in all_obstacles(pipeline, placement):
+            findings.add(line_of(obstacle.span), obstacle.problem, obstacle.remedy, fatal=False)
+        endings = find_endings(pipeline, placement)
+    findings.paths = [
+        _located(line_of(each.span))
+        | {"verdict": each.verdict, "tier": "card" if each.on_card else "host"}
+        for each in endings
+    ]
+    if not any(each.on_card for each in endings):
+        remedy = "end a path in XDP_DROP or XDP_TX, with no obstacle on the way"
+        findings.add(line_of(pipeline.span), "the card would finish no packet", remedy)
+    for table in pipeline.tables:
+        held = placement.tables.get(table)
+        entries = held.index.entries if held and held.index else 0
+        findings.tables.append(
+            {"name": table.name, "held": held.how if held else "host", "entries": entries}
+        )
+    with TemporaryDirectory() as folder:
+        findings.elf = lowered.build(Path(folder), Target.NFP).object_file.read_bytes()
+    return line_of(pipeline.span)
+
+
+def _check_object(findings: Findings) -> None:
+    object_ = read_object(findings.elf, findings.program)
+    used = {"instructions": 0, "stack_bytes": 0}
+    first_uses: dict[str | None, Place] = {}
+    for program in object_.programs:
+        states = trace(object_, program)
+        for place, (problem, remedy) in code_problems(object_, states):
+            line = object_.line_of(place)
+            where = "" if line else f"instruction {place.number} of {place.section}: "
+            findings.add(line, where + problem, remedy)
+        first_uses |= {object_.code[at].symbol: at for at in sorted(states, reverse=True)}
+        used["instructions"] = max(used["instructions"], estimate_instructions(object_, states))
+        used["stack_bytes"] = max(used["stack_bytes"], stack_bytes(object_, states))
+    for each in object_.maps:
+        line = object_.line_of(first_uses[each.name]) if each.name in first_uses else None
+        for problem, remedy in map_problems(each, findings.profile):
+            findings.add(line, problem, remedy)
+    entries = sum(each.entries for each in object_.maps)
+    findings.used = used | {"maps": len(object_.maps), "entries": entries}
+
+
+def _located(line: Line | None) -> Report:
+    return line._asdict() if line else dict.fromkeys(Line._fields)

@@ -1,0 +1,78 @@
+"""Asks the nfp driver to verify and translate an object file. Nothing is attached.
+
+Run as a program, it is the guest's side of asking the virtual card.
+"""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hairpin_daemon.binding import checked, library
+from hairpin_daemon.drivers import card_ports, driver_of
+from hairpin_p4.errors import HairpinError
+
+_VM_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`messages` are those that the driver left in the kernel's log."""
+
+    is_virtual: bool
+    instructions: int | None
+    refusal: str | None
+    messages: list[str]
+
+
+def ask_driver(elf: bytes, progress: Callable[[str], None]) -> Answer:
+    """A card's, if this namespace has one, and else the virtual card's."""
+    if ports := card_ports():
+        return ask_port(elf, ports[0])
+    from ..virtual_card import machine_with_card
+    from ..vm import SHARED
+
+    machine = machine_with_card(progress)
+    progress("Asking the driver, on the virtual card")
+    with TemporaryDirectory() as shared:
+        Path(shared, "program.o").write_bytes(elf)
+        command = [sys.executable, "-m", __name__, str(SHARED / "program.o")]
+        result = machine.run(command, Path(shared), seconds=_VM_SECONDS)
+    if result.returncode:
+        raise HairpinError(f"the virtual card did not answer:\n{result.stdout}")
+    return Answer(**json.loads(result.stdout))
+
+
+def ask_port(elf: bytes, port: str) -> Answer:
+    if os.geteuid():
+        raise HairpinError(f"asking the driver of {port} needs root: try sudo")
+    instructions = refusal = None
+    log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        os.lseek(log, 0, os.SEEK_END)
+        try:
+            loaded = checked(library().hp_card_load(elf, len(elf), socket.if_nametoindex(port)))
+            instructions = library().hp_card_instructions(loaded)
+            library().bpf_object__close(loaded)
+        except HairpinError as error:
+            refusal = str(error)
+        return Answer(driver_of(port).is_virtual_card, instructions, refusal, _read_log(log))
+    finally:
+        os.close(log)
+
+
+def _read_log(log: int) -> list[str]:
+    lines = []
+    with suppress(BlockingIOError):
+        while record := os.read(log, 8192):
+            lines.append(record.decode(errors="replace").partition(";")[2].partition("\n")[0])
+    return lines
+
+
+if __name__ == "__main__":
+    print(json.dumps(asdict(ask_port(Path(sys.argv[1]).read_bytes(), card_ports()[0]))))

@@ -1,0 +1,94 @@
+"""The pipeline that runs on the host. Behind a card, it also samples what that could finish."""
+
+from dataclasses import replace
+
+from ..ir import build
+from ..ir import statements as s
+from ..ir.expressions import Const, Expression, Query, Var
+from ..ir.writer import Writer
+from .obstacles import obstacle_in
+from .placement import Placement, key_words
+
+# HP_SAMPLE_OF_PACKET
+_OF_PACKET = 0xFFFF
+
+
+def for_host(pipeline: s.Pipeline, placement: Placement | None = None) -> s.Pipeline:
+    host = _Host(pipeline, placement)
+    host.block(pipeline.body)
+    return replace(pipeline, body=host.out.body)
+
+
+class _Host:
+    def __init__(self, pipeline: s.Pipeline, placement: Placement | None) -> None:
+        self.out = Writer(pipeline.names, pipeline.span)
+        self._pipeline, self._placement = pipeline, placement
+        self._beyond_card = pipeline.names.variable("beyond_card", 1)
+        self._samples: list[tuple[Var, int, tuple[Expression, ...]]] = []
+
+    def block(self, body: list[s.Statement]) -> None:
+        out = self.out
+        for statement in body:
+            out.span = statement.span
+            if self._placement:
+                self._observe(statement, self._placement)
+            match statement:
+                case s.If():
+                    branch = out.branch(statement.condition)
+                    with out.into(branch.then):
+                        self.block(statement.then)
+                    with out.into(branch.otherwise):
+                        self.block(statement.otherwise)
+                case s.Conclude():
+                    self._conclude(statement)
+                case _:
+                    out.add(statement)
+
+    def _observe(self, statement: s.Statement, placement: Placement) -> None:
+        out = self.out
+        if obstacle_in(statement, placement):
+            out.assign(self._beyond_card, build.TRUE)
+        elif isinstance(statement, s.Lookup) and placement.tables[statement.table].how == "cached":
+            name = statement.table.identifier
+            reached = out.names.variable(f"{name}_applied", 1)
+            out.assign(reached, build.TRUE)
+            words = key_words(build.concat(statement.key))
+            key = tuple(out.copy(f"{name}_key", word) for word in words)
+            self._samples.append((reached, self._pipeline.tables.index(statement.table), key))
+
+    def _conclude(self, ending: s.Conclude) -> None:
+        out = self.out
+        is_redirect = build.binary("==", ending.verdict, s.XDP_REDIRECT)
+        with out.when(is_redirect), out.when(Query(1, "cannot_reach", None, (ending.port,))):
+            out.add(s.HandOn(out.span, "stack", self._pipeline.reason("slow_interface")))
+        if self._placement:
+            self._sample(ending, self._placement)
+        for reached, count in ending.counts:
+            with out.when(reached):
+                out.add(count)
+        with out.when(build.binary("<", s.XDP_DROP, ending.verdict)):
+            out.add(s.Note(out.span, "write what has changed"))
+            out.add(ending.deparse)
+        out.add(s.Finish(out.span, ending.verdict, ending.port))
+
+    def _sample(self, ending: s.Conclude, placement: Placement) -> None:
+        out, pipeline = self.out, self._pipeline
+        samples = list(self._samples)
+        for reached, count in ending.counts:
+            with out.when(reached):
+                self._observe(count, placement)
+            number = len(pipeline.tables) + pipeline.counters.index(count.counter)
+            samples.append((reached, number, (count.index,)))
+
+        out.add(s.Note(out.span, "sample what the card could have finished"))
+        with out.when(build.logical("&&", [ending.is_local, build.invert(self._beyond_card)])):
+            weight = out.copy("weight", Query(32, "sample_weight", None, ()))
+            with out.when(build.binary("!=", weight, Const(32, 0))):
+                with out.when(Query(1, "is_probe", None, ())):
+                    self._emit_sample(weight, _OF_PACKET, (Const(32, 0),))
+                for reached, number, key in samples:
+                    with out.when(reached):
+                        self._emit_sample(weight, number, key)
+
+    def _emit_sample(self, weight: Expression, number: int, key: tuple[Expression, ...]) -> None:
+        self.out.add(s.Effect(self.out.span, "sample", None, (Const(32, number), weight, *key)))

@@ -1,0 +1,76 @@
+"""What the card cannot do. A packet that reaches one of these is finished by the host."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..ir import build
+from ..ir import statements as s
+from ..ir.expressions import Const, DefaultWord, Expression, Input, Op, Record
+from ..ir.resources import Table
+from ..source import Span
+from .placement import Placement
+
+_VERDICTS = {
+    "XDP_REDIRECT": (
+        "the card cannot send to another port",
+        "put both networks on VLANs of one port, and use XDP_TX",
+    ),
+    "XDP_PASS": (
+        "the card passes a packet up only as it came, so the host repeats this path",
+        "nothing, unless these packets could be dropped or sent back",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    span: Span
+    problem: str
+    remedy: str
+
+
+def obstacle_of_verdict(span: Span, verdict: str) -> Obstacle | None:
+    return Obstacle(span, *_VERDICTS[verdict]) if verdict in _VERDICTS else None
+
+
+def obstacle_in(statement: s.Statement, placement: Placement) -> Obstacle | None:
+    return next((Obstacle(statement.span, *each) for each in _problems(statement, placement)), None)
+
+
+def _problems(statement: s.Statement, placement: Placement) -> Iterator[tuple[str, str]]:
+    match statement:
+        case s.Lookup(table=table) if table not in placement.tables:
+            yield _no_room(table, placement)
+        case s.Count(counter=counter) if counter not in placement.counters:
+            yield f"the card has no room for {counter.name}", "use fewer or smaller tables"
+        case s.Assign(target=target, value=Record(table=table)) if table in placement.tables:
+            records, last = placement.tables[table].records, target.fields[-1]
+            if not records or last.offset + last.width > records.value_bytes * 8:
+                limit = placement.card.profile.value_bytes
+                yield (
+                    f"an action of {table.name} has more than the card's {limit} bytes of data",
+                    "split the data between two tables",
+                )
+    for operand in s.operands(statement):
+        for value in build.parts(operand):
+            yield from _problems_of_value(value, placement)
+
+
+def _problems_of_value(value: Expression, placement: Placement) -> Iterator[tuple[str, str]]:
+    match value:
+        case Input(name="time"):
+            yield "the card has no clock", "read the time only on paths that may be slow"
+        case Op(operator="/" | "%", operands=(_, Const(value=divisor))):
+            if value.width > 32 and divisor & (divisor - 1):
+                yield "the card divides at most 32 bits", "cast to bit<32>, or shift"
+        case Op(operator="/" | "%"):
+            yield "the card divides only by a constant", "shift, or look the result up in a table"
+        case DefaultWord(table=table) if table not in placement.tables and not table.keys:
+            yield _no_room(table, placement)
+
+
+def _no_room(table: Table, placement: Placement) -> tuple[str, str]:
+    profile = placement.card.profile
+    if not profile.holds(-(-table.key_width // 8) + 4, 16):
+        return f"the key of {table.name} is too wide for the card", "split the key over two tables"
+    return f"the card has no room for {table.name}", "use fewer tables, or a smaller --cache-size"
