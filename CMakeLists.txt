@@ -6,7 +6,7 @@ option(HAIRPIN_CHECKS "Build for the tests, under sanitizers, and not for the wh
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Werror)
+add_compile_options(-Wall -Wextra -Werror -fno-semantic-interposition)
 if(HAIRPIN_CHECKS)
     set(SANITIZERS -fsanitize=address,undefined -fno-sanitize-recover=all)
     add_compile_options(-g -O1 ${SANITIZERS} -fsanitize=fuzzer-no-link)
@@ -15,9 +15,11 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(SYSTEM IMPORTED_TARGET libbpf libmnl jansson libxxhash)
+pkg_check_modules(PCAP IMPORTED_TARGET libpcap)
 find_program(CLANG clang-19)
-if(NOT SYSTEM_FOUND OR NOT CLANG)
-    message(FATAL_ERROR "apt install clang-19 libbpf-dev libmnl-dev libjansson-dev libxxhash-dev")
+if(NOT SYSTEM_FOUND OR NOT PCAP_FOUND OR NOT CLANG)
+    message(FATAL_ERROR
+        "apt install clang-19 libbpf-dev libmnl-dev libjansson-dev libxxhash-dev libpcap-dev")
 endif()
 
 # The writers of the host's and the card's tables, which Python also calls.
@@ -40,10 +42,11 @@ if(HAIRPIN_CHECKS)
     return()
 endif()
 
-add_library(hairpin SHARED)
-target_link_libraries(hairpin PRIVATE library)
+file(GLOB STUDY_SOURCES CONFIGURE_DEPENDS offload/study/*.c)
+add_library(hairpin SHARED ${STUDY_SOURCES})
+target_link_libraries(hairpin PRIVATE library PkgConfig::PCAP)
 
-foreach(name fib loop)
+foreach(name fib loop replay)
     set(source ${PROJECT_SOURCE_DIR}/bpf/lab/${name}.bpf.c)
     add_custom_command(
         OUTPUT ${name}.bpf.o

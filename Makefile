@@ -9,10 +9,10 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
-	libxxhash-dev pkg-config python3-pyasn python3-venv
+	libpcap-dev libxxhash-dev pkg-config python3-pyasn python3-venv
 # For the virtual card.
-VM_PACKAGES := busybox-static cpio kmod libelf1 qemu-system-x86 xz-utils
-TEST_PACKAGES := bird2 clang-format-19 iptables iputils-ping libclang-rt-19-dev nftables procps \
+VM_PACKAGES := busybox-static cpio iputils-ping kmod libelf1 qemu-system-x86 xz-utils
+TEST_PACKAGES := bird2 clang-format-19 iptables libclang-rt-19-dev nftables procps \
 	systemd
 
 C_FILES := $(shell find bpf cache-daemon offload tests -name '*.[ch]')
@@ -31,7 +31,9 @@ endef
 setup: $(BIN)/hairpin
 
 demo: setup
-	$(BIN)/hairpin bench $(if $(ROUTES),--routes "$(ROUTES)")
+	$(BIN)/hairpin bench -o build/demo/forwarding $(if $(ROUTES),--routes "$(ROUTES)")
+	$(BIN)/hairpin bench offload --rounds 7 -o build/demo/offload $(if $(ROUTES),--routes "$(ROUTES)")
+	@echo "The reports are in build/demo."
 
 test: lint test-tools
 	$(BIN)/pytest

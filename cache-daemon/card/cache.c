@@ -65,8 +65,8 @@ void hp_cache_destroy(struct hp_cache *cache)
 
 /* ---- Blocks */
 
-static struct hp_card_key block_key(const struct hp_cache *cache, const __u64 *key,
-				    unsigned int length)
+struct hp_card_key hp_cache_block_key(const struct hp_cache *cache, const __u64 *key,
+				      unsigned int length)
 {
 	struct hp_card_key block = hp_card_key_of(key, length);
 
@@ -82,7 +82,7 @@ uint32_t hp_cache_block_of(const struct hp_cache *cache, const __u64 *key,
 
 	while ((word = hp_table_word(cache->table, key, *length)) == HP_MIXED)
 		length++;
-	*block = block_key(cache, key, *length);
+	*block = hp_cache_block_key(cache, key, *length);
 	return word;
 }
 
@@ -105,7 +105,7 @@ static struct known *find_cached(const struct hp_cache *cache, const struct hp_c
 bool hp_cache_holds(const struct hp_cache *cache, const __u64 *key)
 {
 	for (size_t i = 0; i < cache->length_count; i++) {
-		struct hp_card_key block = block_key(cache, key, cache->lengths[i]);
+		struct hp_card_key block = hp_cache_block_key(cache, key, cache->lengths[i]);
 
 		if (find_cached(cache, &block))
 			return true;
@@ -204,7 +204,7 @@ void hp_cache_suspect(struct hp_cache *cache, const __u64 *prefix, unsigned int 
 			continue;
 		cache->suspects_all = free_bits > LISTED_BITS;
 		for (uint32_t inner = 0; !cache->suspects_all && inner < 1U << free_bits; inner++) {
-			struct hp_card_key block = block_key(cache, prefix, end);
+			struct hp_card_key block = hp_cache_block_key(cache, prefix, end);
 
 			for (unsigned int bit = 0; bit < free_bits; bit++)
 				((uint8_t *)&block)[(length + bit) / 8] |=

@@ -44,6 +44,9 @@ int hp_cache_init(struct hp_cache *cache, struct hp_card_map map, struct hp_card
 		  json_t *block_lengths);
 void hp_cache_destroy(struct hp_cache *cache);
 
+struct hp_card_key hp_cache_block_key(const struct hp_cache *cache, const __u64 *key,
+				      unsigned int length);
+
 /* The block that a key would be cached by, and the host's word for it. */
 uint32_t hp_cache_block_of(const struct hp_cache *cache, const __u64 *key,
 			   struct hp_card_key *block);

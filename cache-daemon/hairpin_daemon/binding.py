@@ -29,6 +29,16 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "hp_table_set_default": (c_int, [c_void_p, c_uint, c_char_p]),
     "hp_card_load": (c_void_p, [c_char_p, c_size_t, c_uint32]),
     "hp_card_instructions": (c_uint, [c_void_p]),
+    "hp_trace_read": (c_int, [c_void_p, c_char_p, c_size_t]),
+    "hp_trace_free": (None, [c_void_p]),
+    "hp_study_daemon": (
+        c_int,
+        [c_char_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p, c_void_p],
+    ),
+    **dict.fromkeys(
+        ("hp_study_lru", "hp_study_optimum"),
+        (None, [c_void_p, c_size_t, c_size_t, c_uint32, c_size_t, c_void_p]),
+    ),
     "libbpf_set_print": (c_void_p, [c_void_p]),
     "libbpf_bpf_map_type_str": (c_char_p, [c_int]),
     "bpf_object__open_mem": (c_void_p, [c_char_p, c_size_t, c_void_p]),

@@ -39,5 +39,22 @@ def print_check(report: Report) -> None:
     print(f"{report['program']} {verdict} (profile {report['profile']}{witness})")
 
 
+def print_study(document: Report) -> None:
+    print("Simulated, and counted over the second half of the traffic")
+    for name, value in document["settings"].items():
+        print(f"  {name.replace('_', ' ')}: {value}")
+    rows = (
+        (
+            f"{at['size']:,}",
+            at["policy"],
+            f"{at['hit_percent']:.1f}",
+            f"{at['messages_a_second']:,.0f}",
+        )
+        for at in document["rows"]
+    )
+    print()
+    console.print(table([">size", "policy", ">hits (%)", ">updates a second"], rows), "")
+
+
 def _place(located: Report, report: Report) -> str:
     return "{file}:{line}:{column}".format(**located) if located["file"] else str(report["program"])

@@ -1,11 +1,30 @@
 """The commands that need no card to say how one would do."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from hairpin_daemon.client import Options
+from hairpin_offload.prefixes import default_table, pick_destinations, read_prefixes
+from hairpin_p4.files import prepare_folder
+from hairpin_p4.targets.profiles import MAX_CACHE_SIZE
+
 from . import card_views
-from .common import CacheSize, IncludeDirs, Json, Profile, card_of, print_json, progress_shown
+from .common import (
+    CacheSize,
+    IncludeDirs,
+    Json,
+    Messages,
+    Profile,
+    Routes,
+    card_of,
+    print_json,
+    progress_shown,
+)
+
+_SIZES = (256, 1024, 4096, 16384, 65536)
+_MOST_SIZES = 16
 
 app = typer.Typer()
 
@@ -34,3 +53,69 @@ def check(
         report = check(program, include or (), card, jit_progress=progress if jit else None)
     (print_json if as_json else card_views.print_check)(report)
     raise typer.Exit(not report["offloadable"])
+
+
+@app.command()
+def study(
+    routes: Routes = None,
+    pcap: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Traffic from a pcap or pcapng file.")
+    ] = None,
+    addresses: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Traffic as a destination a line.")
+    ] = None,
+    zipf: Annotated[
+        float, typer.Option(min=0, max=10, help="The exponent of synthetic traffic.")
+    ] = 1.0,
+    packets: Annotated[
+        int, typer.Option(min=10, max=100_000_000, help="Of synthetic traffic.")
+    ] = 10_000_000,
+    destinations: Annotated[
+        int, typer.Option(min=1, max=5_000_000, help="Of synthetic traffic.")
+    ] = 250_000,
+    rate: Annotated[
+        int, typer.Option(min=1, max=10**9, help="Packets a second, except in a capture.")
+    ] = 50_000,
+    churn: Annotated[int, typer.Option(min=0, max=10**6, help="Route changes a second.")] = 10,
+    size: Annotated[
+        list[int] | None,
+        typer.Option(min=1, max=MAX_CACHE_SIZE, help="A cache size to try; may be repeated."),
+    ] = None,
+    messages: Messages = Options.card_messages,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Write the plot and figures here.")
+    ] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Simulate the card's route cache: hits and updates against its size, beside its rivals.
+
+    Example: hairpin study --routes table.txt.gz --pcap trace.pcap -o results
+    """
+    from hairpin_offload.study import Settings, study, traces
+    from hairpin_offload.study.report import write_study
+
+    sizes = sorted(set(size or _SIZES))
+    if pcap and addresses:
+        raise typer.BadParameter("choose one of --pcap and --addresses")
+    if len(sizes) > _MOST_SIZES:
+        raise typer.BadParameter(f"a study may try at most {_MOST_SIZES} sizes")
+    with progress_shown() as progress:
+        progress("Reading the routes and the traffic")
+        prefixes = read_prefixes(routes or default_table())
+        if pcap:
+            trace = traces.read_capture(pcap)
+        elif addresses:
+            trace = traces.read_destinations(addresses, rate)
+        else:
+            hosts = pick_destinations(prefixes, destinations)
+            trace = traces.zipf_trace(hosts, packets, zipf, rate)
+        document = study(
+            prefixes, trace, Settings(sizes=sizes, churn=churn, messages=messages), progress
+        )
+        prepare_folder(output)
+        paths = write_study(document, output)
+    if as_json:
+        print_json(document)
+    else:
+        card_views.print_study(document)
+        print(*paths, sep="\n")

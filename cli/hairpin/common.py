@@ -20,6 +20,9 @@ IncludeDirs = Annotated[
     list[Path] | None, typer.Option("-I", metavar="DIR", help="Also look for #include files here.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Routes = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A list of prefixes, one a line; may be .gz.")
+]
 Profile = Annotated[
     str, typer.Option(metavar="NAME", help="The card's limits: open, vendor or a TOML file.")
 ]

@@ -31,3 +31,11 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise HairpinError(f"{path}: {error.strerror}") from None
+
+
+def prepare_folder(folder: Path) -> None:
+    """Before a long run, so that a wrong path does not cost it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise HairpinError(f"cannot create {folder}: {error.strerror}") from None

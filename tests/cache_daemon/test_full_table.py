@@ -11,10 +11,10 @@ from support.commands import eventually
 from support.traffic import steady_stream
 
 from hairpin_daemon import client
+from hairpin_offload.prefixes import Prefix, default_table, read_prefixes
 from hairpin_traffic import lab
 from hairpin_traffic.frames import udp_frames
 from hairpin_traffic.libbpf import attached_program
-from hairpin_traffic.prefixes import Prefix, default_table, read_prefixes
 
 pytestmark = pytest.mark.slow
 

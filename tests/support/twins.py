@@ -20,8 +20,8 @@ from scapy.layers.l2 import Dot1Q, Ether
 
 from hairpin_daemon import client
 from hairpin_traffic import lab
-from hairpin_traffic.frames import packet_socket
 from hairpin_traffic.namespaces import End, connect, temporary_namespaces
+from hairpin_traffic.sockets import packet_socket
 
 NETWORKS = {"in0": 1, "out0": 2, "out1": 3, "side0": 4}
 PORTS = ("in0", "out0", "out1")

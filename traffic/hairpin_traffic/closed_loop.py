@@ -13,9 +13,10 @@ from pathlib import Path
 
 from hairpin_p4.errors import HairpinError
 
-from .frames import FRAME_BYTES, packet_socket
+from .frames import FRAME_BYTES
 from .libbpf import LabProgram
 from .namespaces import Namespace
+from .sockets import packet_socket
 from .testbed import FORWARDERS, SINK, Testbed
 
 MAX_FRAMES = 65536
@@ -55,7 +56,7 @@ class ClosedLoop:
         self._bed = bed
         with bed.tester.entered():
             program = LabProgram("loop", bed.cleanup)
-            program.attach(SINK)
+            program.attach(SINK, "loop")
         self._memory = program.variables()
         _poll_by_thread(bed.tester, SINK, tester_cpu)
         self._threads = {name: _poll_by_thread(bed.router, name, router_cpu) for name in FORWARDERS}

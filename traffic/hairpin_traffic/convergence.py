@@ -8,13 +8,13 @@ from statistics import quantiles
 
 from hairpin_daemon import client
 from hairpin_daemon.tools import find_tool
+from hairpin_offload.prefixes import Prefix
 from hairpin_p4.errors import HairpinError
 
 from . import lab
 from .forwarding import Progress
-from .frames import udp_frames
+from .frames import source_address, udp_frames
 from .libbpf import AttachedProgram, attached_program
-from .prefixes import Prefix
 from .results import Results, Row
 from .testbed import EGRESS, EGRESS_NETWORK, Testbed, testbed
 
@@ -58,7 +58,7 @@ def _watcher(
     bed: Testbed, attached: AttachedProgram, prefix: Prefix, host: int
 ) -> Callable[[], bool]:
     """A test of whether the program sends a host of the prefix to the new gateway."""
-    source = bed.source(prefix.version)
+    source = source_address(prefix.version)
     (frame,) = udp_frames(bed.router_mac("hairpin"), source, [prefix.host(host)])
     wanted = lab.mac(EGRESS_NETWORK, _NEW_GATEWAY)
     return lambda: attached.edit(frame)[:6].hex(":") == wanted

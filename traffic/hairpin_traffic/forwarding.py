@@ -11,13 +11,14 @@ from scapy.layers.inet import UDP
 from scapy.layers.l2 import Ether
 
 from hairpin_daemon import client
+from hairpin_offload.prefixes import Prefix, pick_destinations
 from hairpin_p4.errors import HairpinError
 
 from . import lab
 from .closed_loop import ClosedLoop
-from .frames import FRAME_BYTES, packet_socket, udp_frames
-from .prefixes import Prefix, pick_destinations
+from .frames import FRAME_BYTES, frames_to
 from .results import Results, Row
+from .sockets import packet_socket
 from .testbed import FORWARDERS, SINK, Testbed, testbed
 
 Progress = Callable[[str], None]
@@ -25,12 +26,11 @@ Progress = Callable[[str], None]
 _CHECKED_PACKETS = 200
 _WARM_UP_PACKETS = 100_000
 _TRIAL_SECONDS = 0.2
-_SEED = 1
 
 
 @dataclass(frozen=True)
 class _Case:
-    version: int
+    traffic: str
     forwarder: str
 
 
@@ -38,8 +38,39 @@ def measure_forwarding(
     prefixes: list[Prefix], program: str, destinations: int, rounds: int, progress: Progress
 ) -> Results:
     prefixes = lab.outside_lab(prefixes)
+    traffic = {}
+    for version in (4, 6):
+        its = [prefix for prefix in prefixes if prefix.version == version]
+        if hosts := lab.outside_lab(pick_destinations(its, destinations)):
+            traffic[f"IPv{version}"] = hosts
+    if not traffic:
+        raise HairpinError("no prefix in the list has addresses that a router forwards to")
+    rates, others = compare_forwarders(prefixes, program, traffic, rounds, progress)
+    settings = {
+        "program": program,
+        "ipv4_routes": sum(prefix.version == 4 for prefix in prefixes),
+        "ipv6_routes": sum(prefix.version == 6 for prefix in prefixes),
+        "destinations": destinations,
+        "frame_bytes": FRAME_BYTES,
+        "rounds": rounds,
+    }
+    return Results("forwarding", settings, rates + others)
+
+
+def compare_forwarders(
+    prefixes: list[Prefix],
+    program: str,
+    traffic: dict[str, list[Prefix]],
+    rounds: int,
+    progress: Progress,
+) -> tuple[list[Row], list[Row]]:
+    """The rate of each forwarder on each list of destinations; and what else was learnt."""
     with testbed() as bed:
-        frames = _make_frames(bed, prefixes, destinations)
+        frames = {
+            _Case(name, forwarder): frames_to(bed.router_mac(forwarder), hosts)
+            for name, hosts in traffic.items()
+            for forwarder in FORWARDERS
+        }
         progress(f"Loading {len(prefixes):,} routes into Linux")
         bed.router.batch(bed.route_commands(prefixes))
         progress("Compiling the program and filling its tables")
@@ -67,38 +98,14 @@ def measure_forwarding(
 
     fast = sum(row["packets"] for row in counters if row["tier"] == "xdp")
     share = 100 * fast / sum(row["packets"] for row in counters)
-    settings = {
-        "program": program,
-        "ipv4_routes": sum(prefix.version == 4 for prefix in prefixes),
-        "ipv6_routes": sum(prefix.version == 6 for prefix in prefixes),
-        "destinations": destinations,
-        "frame_bytes": FRAME_BYTES,
-        "rounds": rounds,
-    }
-    rows = [*_rate_rows(rates), Row("hairpin: finished in P4", "%", [share]), *costs]
-    return Results("forwarding", settings, rows)
-
-
-def _make_frames(bed: Testbed, prefixes: list[Prefix], count: int) -> dict[_Case, list[bytes]]:
-    frames = {}
-    for version in (4, 6):
-        its = [prefix for prefix in prefixes if prefix.version == version]
-        candidates = pick_destinations(its, 2 * count + 100, _SEED) if its else []
-        hosts = lab.outside_lab([Prefix.parse(each) for each in candidates])
-        chosen = [host.host(0) for host in hosts if host.is_routable][:count]
-        for name in FORWARDERS if chosen else ():
-            source = bed.source(version)
-            frames[_Case(version, name)] = udp_frames(bed.router_mac(name), source, chosen)
-    if not frames:
-        raise HairpinError("no prefix in the list has addresses that a router forwards to")
-    return frames
+    return _rate_rows(rates), [Row("hairpin: finished in P4", "%", [share]), *costs]
 
 
 def _check_output(bed: Testbed, frames: dict[_Case, list[bytes]]) -> None:
     """No figure counts unless the forwarder's bytes are the kernel's."""
     outputs = {case: _pass_through(bed, case.forwarder, its) for case, its in frames.items()}
     for case, found in outputs.items():
-        for ours, linux in zip(found, outputs[_Case(case.version, "kernel")], strict=True):
+        for ours, linux in zip(found, outputs[_Case(case.traffic, "kernel")], strict=True):
             if ours != linux:
                 raise HairpinError(
                     f"the {case.forwarder} forwarder does not send what Linux does\n"
@@ -130,9 +137,9 @@ def _rate_rows(rates: dict[_Case, list[float]]) -> list[Row]:
     rows = []
     for case, samples in rates.items():
         # Round by round: the machine's speed can change by half within a run.
-        pairs = zip(samples, rates[_Case(case.version, "fib")], strict=True)
+        pairs = zip(samples, rates[_Case(case.traffic, "fib")], strict=True)
         ratio = median(rate / baseline for rate, baseline in pairs)
-        name = f"IPv{case.version} {case.forwarder}"
+        name = f"{case.traffic} {case.forwarder}"
         rows.append(Row(name, "Mpps per CPU", samples, times_fib=ratio))
     return rows
 

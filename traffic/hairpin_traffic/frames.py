@@ -1,4 +1,4 @@
-"""Test frames, and sending and catching them."""
+"""Test frames."""
 
 import socket
 from collections.abc import Iterable
@@ -9,13 +9,11 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 from scapy.utils import checksum
 
-from .namespaces import Namespace
+from hairpin_offload.prefixes import Prefix
+
+from . import lab
 
 FRAME_BYTES = 64
-
-_ETH_P_ALL = 3
-_SO_RCVBUFFORCE = 33
-_SOL_PACKET, _PACKET_IGNORE_OUTGOING = 263, 23
 
 
 def udp_frames(router_mac: str, source: str, destinations: Iterable[str]) -> list[bytes]:
@@ -36,10 +34,19 @@ def udp_frames(router_mac: str, source: str, destinations: Iterable[str]) -> lis
     return frames
 
 
-def packet_socket(namespace: Namespace, interface: str, *, listens: bool = True) -> socket.socket:
-    with namespace.entered():
-        raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-        raw.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 16 << 20)
-        raw.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
-        raw.bind((interface, _ETH_P_ALL if listens else 0))
-    return raw
+def source_address(version: int) -> str:
+    """One sender for all forwarders, so that their output can be compared."""
+    return lab.address(version, 99, 2)
+
+
+def frames_to(router_mac: str, hosts: list[Prefix]) -> list[bytes]:
+    frames: dict[Prefix, bytes] = {}
+    for version in (4, 6):
+        its = list({host for host in hosts if host.version == version})
+        made = udp_frames(router_mac, source_address(version), (host.host(0) for host in its))
+        frames |= zip(its, made, strict=True)
+    return [frames[host] for host in hosts]
+
+
+def with_tag(frame: bytes, vlan: int) -> bytes:
+    return frame[:12] + b"\x81\x00" + vlan.to_bytes(2) + frame[12:]

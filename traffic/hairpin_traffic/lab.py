@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hairpin_daemon.client import require_root
+from hairpin_offload.prefixes import Prefix
 from hairpin_p4.errors import HairpinError
 
 from .namespaces import End, Namespace, connect, temporary_namespaces
-from .prefixes import Prefix
 
 ROUTER_HOST = 1
 ROLES = ("left", "router", "right")

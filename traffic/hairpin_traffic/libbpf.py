@@ -13,6 +13,7 @@ from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
 
 _BPF_XDP = 37
+_LIVE_FRAMES = 2
 
 
 class _TestRun(ctypes.Structure):
@@ -24,13 +25,23 @@ class _TestRun(ctypes.Structure):
         ("data_out", c_void_p),
         ("data_size_in", c_uint32),
         ("data_size_out", c_uint32),
+        ("contexts", c_void_p * 2),
+        ("context_sizes", c_uint32 * 2),
+        ("retval", c_uint32),
+        ("repeat", c_int),
+        ("duration", c_uint32),
+        ("flags", c_uint32),
     )
 
 
 @cache
 def _libbpf() -> ctypes.CDLL:
     library = ctypes.CDLL("libbpf.so.1", use_errno=True)
-    for name in ("bpf_object__open", "bpf_object__next_program", "bpf_object__find_map_by_name"):
+    for name in (
+        "bpf_object__open",
+        "bpf_object__find_program_by_name",
+        "bpf_object__find_map_by_name",
+    ):
         getattr(library, name).restype = c_void_p
     return library
 
@@ -51,13 +62,18 @@ class LabProgram:
         cleanup.callback(_libbpf().bpf_object__close, self._object)
         _call("bpf_object__load", self._object)
 
-    def attach(self, interface: str) -> None:
-        program = c_void_p(_call("bpf_object__next_program", self._object, None))
-        descriptor = _call("bpf_program__fd", program)
+    def attach(self, interface: str, function: str) -> None:
+        descriptor = self._descriptor(function)
         link = _call(
             "bpf_link_create", descriptor, socket.if_nametoindex(interface), _BPF_XDP, None
         )
         self._cleanup.callback(os.close, link)
+
+    def transmit(self, function: str, size: int, count: int) -> None:
+        """Run a function on blank frames, and have the kernel act on its verdicts."""
+        run = _TestRun(ctypes.sizeof(_TestRun), bytes(size), None, size)
+        run.repeat, run.flags = count, _LIVE_FRAMES
+        _call("bpf_prog_test_run_opts", self._descriptor(function), byref(run))
 
     def add_port(self, interface: str) -> None:
         ifindex = byref(c_uint32(socket.if_nametoindex(interface)))
@@ -67,6 +83,10 @@ class LabProgram:
         bss = self._map(".bss")
         memory = mmap.mmap(_call("bpf_map__fd", bss), _call("bpf_map__value_size", bss))
         return self._cleanup.enter_context(memory)
+
+    def _descriptor(self, function: str) -> int:
+        program = _call("bpf_object__find_program_by_name", self._object, function.encode())
+        return _call("bpf_program__fd", c_void_p(program))
 
     def _map(self, name: str) -> c_void_p:
         return c_void_p(_call("bpf_object__find_map_by_name", self._object, name.encode()))

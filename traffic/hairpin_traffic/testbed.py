@@ -13,11 +13,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from hairpin_daemon import client
+from hairpin_offload.prefixes import Prefix
 
 from . import lab
 from .libbpf import LabProgram
 from .namespaces import End, Namespace, connect, temporary_namespaces
-from .prefixes import Prefix
 
 FORWARDERS = ("kernel", "fib", "hairpin")
 EGRESS, SINK = "out", "sink"
@@ -41,11 +41,6 @@ class Testbed:
         return lab.mac(_network(forwarder), lab.ROUTER_HOST)
 
     @staticmethod
-    def source(version: int) -> str:
-        """One sender for all forwarders, so that their output can be compared."""
-        return lab.address(version, 99, 2)
-
-    @staticmethod
     def route_commands(prefixes: list[Prefix]) -> Iterator[str]:
         return lab.route_commands(prefixes, EGRESS_NETWORK, GATEWAYS)
 
@@ -53,7 +48,7 @@ class Testbed:
         with self.router.entered():
             program = LabProgram("fib", self.cleanup)
             program.add_port(EGRESS)
-            program.attach("fib")
+            program.attach("fib", "fib_forward")
 
     def start_hairpin(self, program: str) -> client.Report:
         with self.router.entered():

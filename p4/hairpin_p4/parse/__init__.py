@@ -1,11 +1,13 @@
 """Parsing: preprocessed text to a syntax tree."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedToken
 from lark.lexer import PatternStr
+from platformdirs import user_cache_path
 
 from ..source import ProgramError, Source, Span
 from . import syntax
@@ -28,12 +30,17 @@ def parse(source: Source) -> syntax.Start:
 
 @cache
 def _parser() -> Lark:
+    # The tables take half a second to build. Lark's own place for them, /tmp, is anyone's to write.
+    folder = user_cache_path("hairpin")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
     return Lark(
         Path(__file__).with_name("grammar.lark").read_text(),
         parser="lalr",
         lexer="basic",
         postlex=Disambiguator(),
         propagate_positions=True,
+        cache=str(folder / "grammar.pickle"),
     )
 
 

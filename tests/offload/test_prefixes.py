@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from hairpin import HairpinError
-from hairpin_traffic.prefixes import Prefix, pick_destinations, read_prefixes
+from hairpin_offload.prefixes import Prefix, pick_destinations, read_prefixes
 
 EXPECTED = ["10.0.0.0/8", "192.0.2.1/32", "2001:db8::/32"]
 FORMS = {
@@ -79,6 +79,6 @@ def test_a_cut_archive(tmp_path):
 
 def test_destinations_lie_in_the_prefixes():
     prefixes = [Prefix.parse(text) for text in EXPECTED]
-    hosts = [Prefix.parse(text) for text in pick_destinations(prefixes, 100, seed=1)]
+    hosts = pick_destinations(prefixes, 100)
     assert [sum(prefix.holds(host) for prefix in prefixes) for host in hosts] == [1] * 100
     assert len(set(hosts)) > 50

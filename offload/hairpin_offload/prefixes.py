@@ -5,6 +5,9 @@ import random
 import re
 import socket
 import zlib
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +17,7 @@ PYASN_TABLE = Path("/usr/lib/python3/dist-packages/data/ipasn6_20151101.dat.gz")
 MAX_PREFIXES = 5_000_000
 MAX_LINE = 4096
 
+_REMEMBERED_LINES = 1 << 18
 _WIDTHS = {4: 32, 6: 128}
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 _COLUMN = re.compile(r"""[^\s,;|"']+""")
@@ -88,30 +92,44 @@ def default_table() -> Path:
 
 
 def read_prefixes(path: Path) -> list[Prefix]:
-    """The first column of each line, in order and without repeats. A .gz file is unpacked."""
+    """In order, and without repeats."""
     prefixes: dict[Prefix, None] = {}
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), start=1):
-                try:
-                    if prefix := _parse_line(line):
-                        prefixes[prefix] = None
-                    if len(prefixes) > MAX_PREFIXES:
-                        raise ValueError(f"a list may have at most {MAX_PREFIXES:,} prefixes")
-                except ValueError as error:
-                    raise HairpinError(f"{path}:{number}: {error}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise HairpinError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    for number, prefix in read_column(path):
+        prefixes[prefix] = None
+        if len(prefixes) > MAX_PREFIXES:
+            raise HairpinError(
+                f"{path}:{number}: a list may have at most {MAX_PREFIXES:,} prefixes"
+            )
     if not prefixes:
         raise HairpinError(f"{path}: there is no prefix in this file")
     return list(prefixes)
 
 
-def pick_destinations(prefixes: list[Prefix], count: int, seed: int) -> list[str]:
-    """A random host in each of some random prefixes."""
+def read_column(path: Path) -> Iterator[tuple[int, Prefix]]:
+    """The first column of each line that has one, with the line's number. A .gz is unpacked."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    parse = lru_cache(_REMEMBERED_LINES)(_parse_line)  # a trace repeats itself
+    number = 0
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), start=1):
+                if prefix := parse(line):
+                    yield number, prefix
+    except ValueError as error:
+        raise HairpinError(f"{path}:{number}: {error}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise HairpinError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def pick_destinations(prefixes: list[Prefix], count: int, seed: int = 1) -> list[Prefix]:
+    """A random host, of those that routers forward to, in each of some random prefixes."""
     generator = random.Random(seed)
-    return [each.host(generator.getrandbits(128)) for each in generator.choices(prefixes, k=count)]
+    routable = [each for each in prefixes if each.is_routable or not each.length]
+    hosts = (
+        Prefix(each.version, each.address | generator.getrandbits(128) & each.host_mask, each.width)
+        for each in generator.choices(routable, k=2 * count + 100 if routable else 0)
+    )
+    return list(islice((host for host in hosts if host.is_routable), count))
 
 
 def _parse_line(line: str) -> Prefix | None:

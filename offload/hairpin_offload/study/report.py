@@ -1,0 +1,55 @@
+"""A study's files."""
+
+import csv
+import json
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from hairpin_daemon.client import Report
+from hairpin_p4.errors import HairpinError
+
+POLICIES = {
+    "hairpin": "Hairpin",
+    "lru": "LRU",
+    "optimum": "offline optimum",
+    "best_fixed": "best fixed set",
+}
+
+
+def write_study(document: Report, folder: Path) -> list[Path]:
+    paths = [folder / f"study.{suffix}" for suffix in ("json", "csv", "svg")]
+    try:
+        paths[0].write_text(json.dumps(document, indent=1) + "\n")
+        with paths[1].open("w", newline="") as file:
+            writer = csv.DictWriter(file, document["rows"][0])
+            writer.writeheader()
+            writer.writerows(document["rows"])
+        _plot(document).savefig(paths[2])
+    except OSError as error:
+        raise HairpinError(f"cannot write {error.filename}: {error.strerror}") from None
+    return paths
+
+
+def _plot(document: Report) -> Figure:
+    settings = document["settings"]
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    churn = f"{settings['route_changes_a_second']:g} route changes a second"
+    title = f"Simulated: {settings['routes']:,} routes, {churn}\nTraffic: {settings['traffic']}"
+    figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
+    hits, messages = figure.subplots(1, 2)
+    for policy, label in POLICIES.items():
+        rows = [row for row in document["rows"] if row["policy"] == policy]
+        sizes = [row["size"] for row in rows]
+        hits.plot(sizes, [row["hit_percent"] for row in rows], marker="o", label=label)
+        if policy != "best_fixed":
+            messages.plot(sizes, [row["messages_a_second"] for row in rows], marker="o")
+    messages.axhline(settings["message_budget"], color="grey", linestyle=":", label="budget")
+    hits.set(ylabel="Hits (% of packets)", ylim=(0, 100))
+    messages.set(ylabel="Updates (control messages a second)", yscale="symlog")
+    messages.set_ylim(bottom=0)
+    for axes in (hits, messages):
+        axes.set(xlabel="Cache size (blocks of each family)", xscale="log")
+        axes.grid(alpha=0.3)
+        axes.legend()
+    return figure

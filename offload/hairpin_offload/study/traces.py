@@ -1,0 +1,107 @@
+"""The traffic of a study: a capture, a list of destinations, or synthetic."""
+
+import ctypes
+import gzip
+import os
+import shutil
+import zlib
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hairpin_daemon.binding import checked, library
+from hairpin_p4.errors import HairpinError
+
+from ..prefixes import Prefix, read_column
+
+MAX_PACKETS = 100_000_000
+SEED = 1
+
+ADDRESS = np.dtype([("bytes", "S16"), ("is_ipv6", "u4")])
+
+
+class CTrace(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("times", "packets", "destinations")),
+        *((name, ctypes.c_size_t) for name in ("packet_count", "destination_count")),
+    )
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Each packet has a time, in seconds from the start, and the index of its destination."""
+
+    description: str
+    times: NDArray[np.float64]
+    packets: NDArray[np.uint32]
+    destinations: NDArray[np.void]
+
+    def for_c(self) -> CTrace:
+        arrays = self.times, self.packets, self.destinations
+        return CTrace(*(each.ctypes.data for each in arrays), *map(len, arrays[1:]))
+
+
+def addresses(prefixes: Iterable[Prefix]) -> NDArray[np.void]:
+    pairs = ((each.address.to_bytes(each.width // 8), each.version == 6) for each in prefixes)
+    return np.fromiter(pairs, ADDRESS)
+
+
+def zipf_trace(destinations: list[Prefix], packets: int, exponent: float, rate: float) -> Trace:
+    """The destination of rank N gets a share in proportion to N^-exponent, packet by packet."""
+    if not destinations:
+        raise HairpinError("no prefix in the list has addresses that a router forwards to")
+    shares = np.arange(1.0, len(destinations) + 1) ** -exponent
+    ranks = np.random.default_rng(SEED).choice(len(shares), packets, p=shares / shares.sum())
+    description = f"synthetic: Zipf with exponent {exponent:g} over {len(shares):,} destinations"
+    times = np.arange(packets) / rate
+    return Trace(description, times, ranks.astype(np.uint32), addresses(destinations))
+
+
+def read_destinations(path: Path, rate: float) -> Trace:
+    numbers: dict[Prefix, int] = {}
+    packets = array("I")
+    for line, host in read_column(path):
+        if host.length != host.width:
+            raise HairpinError(f"{path}:{line}: {host} is a prefix, and a packet has one address")
+        if len(packets) == MAX_PACKETS:
+            raise HairpinError(f"{path}: a trace may have at most {MAX_PACKETS:,} packets")
+        packets.append(numbers.setdefault(host, len(numbers)))
+    if not packets:
+        raise HairpinError(f"{path}: there is no address in this file")
+    times = np.arange(len(packets)) / rate
+    return Trace(f"the list {path}", times, np.asarray(packets), addresses(numbers))
+
+
+def read_capture(path: Path) -> Trace:
+    """pcap or pcapng. A .gz file is unpacked."""
+    found = CTrace()
+    try:
+        with NamedTemporaryFile() as unpacked:
+            name = os.fsencode(path.absolute())
+            if path.suffix.lower() == ".gz":
+                with gzip.open(path) as packed:
+                    shutil.copyfileobj(packed, unpacked)
+                unpacked.flush()
+                name = os.fsencode(unpacked.name)
+            checked(library().hp_trace_read(ctypes.byref(found), name, MAX_PACKETS))
+        if not found.packet_count:
+            raise HairpinError("there is no IP packet in this capture")
+        return Trace(
+            f"the capture {path}",
+            np.frombuffer(ctypes.string_at(found.times, 8 * found.packet_count), np.float64),
+            np.frombuffer(ctypes.string_at(found.packets, 4 * found.packet_count), np.uint32),
+            np.frombuffer(
+                ctypes.string_at(found.destinations, ADDRESS.itemsize * found.destination_count),
+                ADDRESS,
+            ),
+        )
+    except (HairpinError, OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or str(error).rpartition(f"{path}: ")[2]
+        raise HairpinError(f"{path}: {cause}") from None
+    finally:
+        library().hp_trace_free(ctypes.byref(found))

@@ -1,0 +1,86 @@
+"""The lab with the virtual card: a router on a trunk between two hosts, in a virtual machine.
+
+left  eth0 (VLAN 10) --+
+                       +-- wire0 ==== nfp0  router
+right eth0 (VLAN 20) --+
+"""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hairpin_daemon import client
+from hairpin_daemon.build import build_program
+from hairpin_daemon.tools import find_tool, run
+from hairpin_offload.virtual_card import machine_with_card
+from hairpin_offload.vm import SHARED
+from hairpin_p4.errors import HairpinError
+
+from . import lab, trunk
+
+_COMMAND_SECONDS = 24 * 3600
+_WELCOME = f"""\
+lab-left ({lab.address(4, trunk.IN, 2)}, VLAN {trunk.IN}) and \
+lab-right ({lab.address(4, trunk.OUT, 2)}, VLAN {trunk.OUT}) share the trunk to nfp0.
+This shell is in the router's namespace, where Hairpin is up. Try:
+  ip netns exec lab-left ping -c 5 {lab.address(4, trunk.OUT, 2)}
+  hairpin stats
+  ethtool -S nfp0
+All is emulated and slow. Only /run can be written to. `exit` ends the lab."""
+
+
+def prepare_card_lab(
+    options: client.Options, command: Sequence[str], progress: Callable[[str], None]
+) -> Callable[[], int]:
+    """Returns what boots it, runs the command or else a shell, and gives the exit status."""
+    progress("Compiling the program")
+    build = build_program(options.program, options.include_dirs, options.card)
+    if build.card_refusal:
+        raise HairpinError(f"cannot offload {options.program}:\n{build.card_refusal}")
+    machine = machine_with_card(progress)
+
+    def boot() -> int:
+        with TemporaryDirectory() as shared:
+            Path(shared, "lab").write_bytes(pickle.dumps((options, build)))
+            guest = [sys.executable, "-m", __name__, *command]
+            if not command:
+                return machine.interact(guest, Path(shared))
+            result = machine.run(guest, Path(shared), seconds=_COMMAND_SECONDS)
+        print(result.stdout, end="")
+        return result.returncode
+
+    return boot
+
+
+def _serve_guest(command: list[str]) -> None:
+    built = lab.Lab.named("lab")
+    for namespace in built.namespaces:
+        namespace.create()
+    run("ip", "link", "set", "wire0", "up")
+    for port in ("nfp0", "nfp1"):
+        run("ip", "link", "set", port, "netns", built.router.name)
+    trunk.add_trunk(built.router, "nfp0")
+    for vlan, host in ((trunk.IN, built.left), (trunk.OUT, built.right)):
+        device = f"link wire0 name eth0 netns {host.name} address {lab.mac(vlan, 2)} mtu 1500"
+        run("ip", "link", "add", *device.split(), "up", "type", "vlan", "id", str(vlan))
+        lab.add_addresses(host, "eth0", vlan, 2)
+        host.batch(f"route add default via {lab.address(v, vlan, lab.ROUTER_HOST)}" for v in (4, 6))
+    with built.router.entered():
+        client.up(["nfp0"], *pickle.loads((SHARED / "lab").read_bytes()))
+
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    if not command:
+        print(_WELCOME, flush=True)
+        os.environ["PS1"] = "router# "
+    inside = ["ip", "netns", "exec", built.router.name]
+    os.execv(find_tool("ip"), [*inside, *(command or ["bash", "--norc"])])
+
+
+if __name__ == "__main__":
+    try:
+        _serve_guest(sys.argv[1:])
+    except HairpinError as error:
+        sys.exit(f"hairpin: {error}")
