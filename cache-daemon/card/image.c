@@ -101,9 +101,8 @@ static void replace(struct hp_image *image, const struct hp_card_key *key, struc
 
 void hp_image_withdraw(struct hp_image *image)
 {
-	for (const struct hp_card_key *key = image->pending;
-	     key != image->pending + image->pending_count; key++)
-		replace(image, key, hp_dict_find(&image->cells, key),
+	for (size_t i = 0; i < image->pending_count; i++)
+		replace(image, &image->pending[i], hp_dict_find(&image->cells, &image->pending[i]),
 			(struct hp_card_cell){ HP_ASK_HOST, 0 });
 }
 

@@ -16,6 +16,7 @@ _PACKAGES = {
     "ip": "iproute2",
     "modprobe": "kmod",
     "qemu-system-x86_64": "qemu-system-x86",
+    "rmmod": "kmod",
     "tc": "iproute2",
     "xz": "xz-utils",
 }

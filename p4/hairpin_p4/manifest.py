@@ -47,6 +47,7 @@ def _table(table: Table) -> Manifest:
         "symbol": table.identifier,
         "role": table.role,
         "size": table.size,
+        "bytes": structure.bytes,
         "key_width": table.key_width,
         "keys": [asdict(key) for key in table.keys],
         "actions": [asdict(action) for action in table.actions],

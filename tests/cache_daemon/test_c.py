@@ -8,14 +8,19 @@ import subprocess
 
 import pytest
 from support.commands import CHECKS
+from support.programs import program
+
+from hairpin_p4.driver import lower_program
+from hairpin_p4.manifest import describe
+from hairpin_p4.targets.profiles import Card, Profile
 
 DUMPS = {"links": 18, "addresses": 22, "routes": 26, "neighbours": 30, "rules": 34, "nexthops": 106}
 
 
-def run(name, *arguments, cwd=None):
+def run(name, *arguments, cwd=None, input=None):
     environment = {key: value for key, value in os.environ.items() if "SAN_OPTIONS" not in key}
     result = subprocess.run(
-        [CHECKS / name, *arguments], capture_output=True, cwd=cwd, env=environment
+        [CHECKS / name, *arguments], capture_output=True, cwd=cwd, input=input, env=environment
     )
     assert result.returncode == 0, result.stderr.decode(errors="replace")[-5000:]
     return (result.stdout + result.stderr).decode(errors="replace")
@@ -29,6 +34,25 @@ def fuzz(name, corpus, runs):
 
 def test_structures_agree_with_plain_arrays():
     assert run("tests/cache_daemon/c/structures") == "all agree\n"
+
+
+def test_a_card_never_holds_what_the_tables_do_not_and_keeps_its_budget(p4_file):
+    shapes = [("a", "exact", 64), ("b", "lpm", 400), ("a", "lpm", 200_000), ("b", "lpm", 50_000)]
+    locals = (
+        "action inline(bit<8> x) { hdr.h.c = x; } action record(bit<64> x) { hdr.h.c = x[7:0]; }"
+    )
+    for at, (field, kind, size) in enumerate(shapes):
+        locals += f"table t{at} {{ key = {{ hdr.h.{field}: {kind}; }} actions = {{ inline; record; }} default_action = inline(0); size = {size}; }}"
+    text = program(
+        "t0.apply(); t1.apply(); t2.apply(); t3.apply();",
+        fields="bit<32> a; bit<128> b; bit<8> c;",
+        locals=locals,
+    )
+    lowered = lower_program(p4_file(text), card=Card(Profile(entries=100_000), cache_size=8))
+    manifest = describe(lowered.pipeline, lowered.placement)
+    held = [each["how"] for each in manifest["card"]["tables"]]
+    assert held == ["resident", "resident", "cached", "cached"]
+    assert run("tests/cache_daemon/c/card", input=json.dumps(manifest).encode()) == "all agree\n"
 
 
 @pytest.mark.slow

@@ -3,10 +3,12 @@
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from support.card_cases import prepare
 
 from hairpin_daemon import client
 from hairpin_offload.virtual_card import machine_with_card
@@ -23,11 +25,20 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def report(builds, tmp_path_factory):
+def report(builds, tmp_path_factory, request):
+    items = (item for item in request.session.items if item.originalname == "test_in_guest")
+    chosen = [item.callspec.params["name"] for item in items]
     shared = tmp_path_factory.mktemp("vm")
     client.build_program("router")
     shutil.copytree(builds, shared / "builds")
-    command = ["env", f"HAIRPIN_TEST_BUILDS={SHARED}/builds", sys.executable, "-m", "pytest"]
+    prepare(shared, tmp_path_factory.mktemp("cases"))
+    machine = machine_with_card(print)
+    command = [
+        "env",
+        f"HAIRPIN_TEST_BUILDS={SHARED}/builds",
+        f"HAIRPIN_TEST_CARD={machine.modules[0]}",
+    ]
+    command += [sys.executable, "-m", "pytest", "-k", " or ".join(chosen)]
     command += [
         str(GUEST),
         "-p",
@@ -35,7 +46,7 @@ def report(builds, tmp_path_factory):
         "--tb=short",
         f"--junitxml={SHARED}/report.xml",
     ]
-    output = machine_with_card(print).run(command, shared, seconds=2400).stdout
+    output = replace(machine, modules=()).run(command, shared, seconds=3600).stdout
     assert (shared / "report.xml").exists(), output
     return {
         case.get("name"): case for case in ElementTree.parse(shared / "report.xml").iter("testcase")
@@ -44,5 +55,6 @@ def report(builds, tmp_path_factory):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_in_guest(name, report):
+    print(f"It took {report[name].get('time')} s in the guest.")
     if len(report[name]):
         pytest.fail("\n".join(f"{each.tag}: {each.text}" for each in report[name]), pytrace=False)

@@ -2,4 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("support.commands", "support.traffic", "support.twins")
+pytest.register_assert_rewrite(
+    "support.card_router", "support.commands", "support.traffic", "support.twins"
+)

@@ -14,7 +14,7 @@ NOBODY = 65534
 # Becomes an ordinary user only after importing, as the checkout may be in root's home.
 _AS_USER = f"""
 import os, sys
-import hairpin_daemon.explain
+import hairpin_daemon.explain, hairpin_offload.check
 from hairpin.command import main
 os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})
 main()

@@ -19,6 +19,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1Q, Ether
 
 from hairpin_daemon import client
+from hairpin_daemon.tools import run
 from hairpin_traffic import lab
 from hairpin_traffic.namespaces import End, connect, temporary_namespaces
 from hairpin_traffic.sockets import packet_socket
@@ -35,6 +36,7 @@ _SYSCTLS = {
     "net/ipv4/icmp_ratelimit": 0,
     "net/ipv4/icmp_ratemask": 0,
     "net/ipv6/icmp/ratelimit": 0,
+    "net/ipv6/icmp/ratemask": "\n",
     "net/ipv6/auto_flowlabels": 0,
     "net/ipv6/conf/default/addr_gen_mode": 1,
 }
@@ -88,7 +90,8 @@ def hop(interface, host):
 
 
 class Side:
-    def __init__(self, router, wire, cleanup):
+    def __init__(self, router, wire, cleanup, cables):
+        """`cables` names the two ends of those interfaces that are not to be new veths."""
         self.router, self.wire = router, wire
         router.forward()
         for name, value in _SYSCTLS.items():
@@ -98,7 +101,14 @@ class Side:
         wire.ip("link add spare type veth")
         self._sockets = {}
         for name in NETWORKS:
-            connect(End(router, name, mac(name, 1)), End(wire, name, mac(name, 255)))
+            ends = End(router, name, mac(name, 1)), End(wire, name, mac(name, 255))
+            if name in cables:
+                for device, end in zip(cables[name], ends, strict=True):
+                    run("ip", "link", "set", device, "netns", end.namespace.name, "name", name)
+                    end.namespace.ip(f"link set {name} address {end.mac} up")
+                router.run("ethtool", "-K", name, "rxvlan", "off")
+            else:
+                connect(*ends)
             self._sockets[name] = cleanup.enter_context(packet_socket(wire, name))
             self._sockets[name].setsockopt(_SOL_PACKET, _PACKET_AUXDATA, 1)
         for name, network in NETWORKS.items():
@@ -117,11 +127,23 @@ class Side:
         with (self.wire if far_side else self.router).entered():
             return subprocess.run(command, shell=True, capture_output=True, text=True)
 
+    def delivered(self, interface, ether_type):
+        """A socket for the frames that reach the router's stack."""
+        with self.router.entered():
+            raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            raw.bind((interface, ether_type))
+        raw.settimeout(10)
+        return raw
+
     def exchange(self, data, into):
+        return self.exchange_all([data], into)
+
+    def exchange_all(self, frames, into):
         self._receive()
         with _on_one_cpu():
-            with suppress(OSError):  # the link may be down
-                self._sockets[into].send(data)
+            for data in frames:
+                with suppress(OSError):  # the link may be down
+                    self._sockets[into].send(data)
             # One CPU polls its devices in turn. A packet crosses fewer than this many.
             for _ in range(6):
                 self._echo.sendto(b"", self._echo.getsockname())
@@ -145,15 +167,19 @@ class Twins:
 
     @classmethod
     @contextmanager
-    def build(cls):
+    def build(cls, cables=()):
         roles = ("ours", "our-wire", "linux", "linux-wire")
         with temporary_namespaces(*roles) as namespaces, ExitStack() as cleanup:
-            yield cls(Side(*namespaces[:2], cleanup), Side(*namespaces[2:], cleanup))
+            yield cls(Side(*namespaces[:2], cleanup, cables), Side(*namespaces[2:], cleanup, ()))
 
-    def up(self, ports=PORTS, **options):
+    def up(self, ports=PORTS, build=None, **options):
         """Surveys are rare, so that a test fails if the daemon misses an event."""
         with self.ours.router.entered():
-            return client.up(ports, client.Options(**{"survey_seconds": 3600, **options}))
+            return client.up(ports, client.Options(**{"survey_seconds": 3600, **options}), build)
+
+    def down(self):
+        with self.ours.router.entered():
+            client.down()
 
     def ask(self, command, **arguments):
         with self.ours.router.entered():

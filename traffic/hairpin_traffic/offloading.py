@@ -3,7 +3,7 @@
 import pickle
 import sys
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -28,7 +28,7 @@ from .trunk import Plan, Trial
 
 _EXPONENT = 1.0
 # What software emulation can keep up with, and for how long.
-_VIRTUAL_RATE, _VIRTUAL_SECONDS = 4000, 20
+_VIRTUAL_RATE, _VIRTUAL_SECONDS = 4000, 15
 _VM_SECONDS = 1800
 _CARD_WARM_UP_SECONDS, _CARD_TRIAL_SECONDS = 60, 0.5
 # A forwarder that returns this much of the flood was not at its limit.
@@ -104,12 +104,12 @@ def measure_offload(
     rows = _virtual_rows(trials) + _study_rows(prefixes, hosts, trials["offloaded"][0], options)
     if cable:  # inside the virtual machine, where no speed means anything
         return Results("offload", settings, rows)
-    traffic = {"host, untagged on veth:": [hosts[at] for at in order[: closed_loop.MAX_FRAMES]]}
-    rates = compare_forwarders(prefixes, str(options.program), traffic, rounds, progress)[0]
-    kernel, _, native = rates
+    traffic = {"host on veth:": [hosts[at] for at in order[: closed_loop.MAX_FRAMES]]}
+    rates, _costs = compare_forwarders(prefixes, str(options.program), traffic, rounds, progress)
+    kernel, _, native = (replace(each, times_fib=None) for each in rates)
     on_host = 1 - _share(trials["offloaded"][0])
     capacity = Capacity(median(kernel.samples), median(native.samples), on_host)
-    return Results("offload", settings, [*rows, *rates, *capacity.rows()], capacity)
+    return Results("offload", settings, [*rows, kernel, native, *capacity.rows()], capacity)
 
 
 def routes_that_matter(prefixes: list[Prefix], hosts: list[Prefix]) -> list[Prefix]:
@@ -160,10 +160,10 @@ def _share(trial: Trial) -> float:
 
 def _share_rows(trials: list[Trial], provenance: str) -> list[Row]:
     figures = (
-        ("offloaded: finished by the card", "%", [100 * _share(each) for each in trials]),
-        ("offloaded: left to the host", "%", [100 - 100 * _share(each) for each in trials]),
+        ("offloaded: on the card", "%", [100 * _share(each) for each in trials]),
+        ("offloaded: on the host", "%", [100 - 100 * _share(each) for each in trials]),
         (
-            "offloaded: control messages",
+            "control messages",
             "a second",
             [at.counts["messages"] / at.seconds for at in trials],
         ),
@@ -178,7 +178,7 @@ def _virtual_rows(trials: dict[str, list[Trial]]) -> list[Row]:
         for name, its in trials.items()
     )
     costs = (
-        (f"offloaded: NFP {name}", "a packet", [counts[name] / counts["packets"]])
+        (f"NFP {name}", "a packet", [counts[name] / counts["packets"]])
         for name in ("instructions", "lookups")
     )
     return [
@@ -195,7 +195,7 @@ def _study_rows(
     trace = traces.zipf_trace(hosts, 2 * trial.sent, _EXPONENT, trial.sent / trial.seconds)
     settings = Settings(sizes=[options.card.cache_size], messages=options.card_messages)
     rows = study(prefixes, trace, settings, lambda _: None)["rows"]
-    names = {"hairpin": "the card's share, by hairpin study", "best_fixed": "the best fixed set's"}
+    names = {"hairpin": "on the card, by study", "best_fixed": "the best fixed set"}
     return [
         Row(names[row["policy"]], "%", [row["hit_percent"]], provenance="simulated")
         for row in rows

@@ -45,7 +45,7 @@ class Capacity:
     def rows(self) -> list[Row]:
         return [
             Row(
-                f"one CPU and a card of {card} Mpps",
+                f"with a {card} Mpps card",
                 "Mpps",
                 [self.with_card(card)],
                 None,

@@ -36,8 +36,9 @@ MAX_FRAMES = 65536
 MAX_SEQUENCE = 1 << 22
 
 _CHECKED_PACKETS = 200
-_BURST = 1 << 16
-_BURSTS_A_SECOND = 100
+_BURST = 1 << 20
+# Each costs the kernel some grace periods.
+_BURSTS_A_SECOND = 8
 _DRAIN_SECONDS = 0.3
 _LINK_SECONDS = 30
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hairpin_daemon.binding import checked, library
 from hairpin_daemon.client import Report
-from hairpin_p4 import manifest, structures
+from hairpin_p4 import manifest
 from hairpin_p4.driver import lower_program
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.targets.profiles import Card
@@ -109,10 +109,7 @@ def _describe(settings: Settings) -> Report:
         return {**whole["card"], "tables": tables, "counters": []}
 
     return {
-        "tables": [
-            whole["tables"][at] | {"bytes": structures.choose(router.pipeline.tables[at]).bytes}
-            for at in numbers
-        ],
+        "tables": [whole["tables"][number] for number in numbers],
         "cards": list(map(card, settings.sizes)),
         "messages": settings.messages,
     }

@@ -1,6 +1,10 @@
 add_executable(structures structures.c)
 target_link_libraries(structures library)
 
+add_executable(card card.c ${PROJECT_SOURCE_DIR}/offload/study/model.c)
+target_include_directories(card PRIVATE ${PROJECT_SOURCE_DIR}/offload/study)
+target_link_libraries(card library)
+
 foreach(name fuzz_netlink fuzz_requests)
     add_executable(${name} ${name}.c)
     target_link_libraries(${name} daemon)

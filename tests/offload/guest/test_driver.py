@@ -1,0 +1,92 @@
+"""The real driver's verifier and JIT, against `check` and against the host."""
+
+import pytest
+from support.card_cases import ETHERNET, prepared
+from support.card_router import card_counts, offload
+from support.commands import eventually
+from support.twins import udp
+
+from hairpin_offload.check.jit import ask_port
+from hairpin_p4.errors import HairpinError
+
+
+def estimate(report):
+    return next(each["used"] for each in report["budgets"] if each["name"] == "instructions")
+
+
+def test_check_agrees_with_the_driver(card):
+    for name, (elf, report) in prepared()["objects"].items():
+        answer = ask_port(elf, "nfp0")
+        assert (answer.refusal is None) == report["offloadable"], (name, answer)
+        if answer.instructions:
+            assert estimate(report) == pytest.approx(answer.instructions, rel=0.15, abs=15), name
+
+
+def test_the_router_takes_at_most_1500_instructions(card):
+    assert ask_port(prepared()["objects"]["router.p4"][0], "nfp0").instructions <= 1500
+
+
+def test_random_expressions_give_the_hosts_bytes(trunk):
+    tried = 0
+    for text, build, report, packets, results in prepared()["expressions"]:
+        if not report["offloadable"]:
+            with pytest.raises(HairpinError, match="the driver refused"):
+                offload(trunk, build)
+            continue
+        card = offload(trunk, build)["card"]
+        assert estimate(report) == pytest.approx(card["instructions"], rel=0.15, abs=15), text
+        before = card_counts(trunk)
+        assert [each.data for each in trunk.ours.exchange_all(packets, "in0")] == results, text
+        assert (card_counts(trunk) - before)["sent"] == len(packets), text
+        tried += 1
+    assert tried >= 25
+
+
+def counted(index, amount, *, small=0, drop=0):
+    return ETHERNET + bytes([index, small, drop]) + amount.to_bytes(4) + bytes(46)
+
+
+def test_a_counter_is_the_sum_of_both_tiers_past_32_bits(trunk):
+    offload(trunk, prepared()["counting"])
+    sent = []
+
+    def send(amount, **fields):
+        sent.append(1 if fields.get("small") else amount)
+        return trunk.ours.exchange(counted(2, amount, **fields), "in0")
+
+    eventually(lambda: send(0x01020304) and card_counts(trunk)["sent"])
+    for amount in (0xFFFFFFFF, 0x10000, 0xFFFFFFFF, 5):
+        assert send(amount)
+        assert send(amount, small=1)
+        assert not send(amount, drop=1)
+    assert (card_counts(trunk)["sent"], card_counts(trunk)["dropped"]) == (9, 4)
+    assert trunk.ask("counter", name="C.bytes", index=2)["count"] == sum(sent) > 1 << 33
+    assert trunk.ask("counter", name="C.bytes", index=1)["count"] == 0
+
+
+def test_what_the_card_does_not_finish_reaches_the_host_untouched(trunk):
+    offload(trunk, prepared()["counting"])
+    eventually(lambda: trunk.ours.exchange(counted(1, 0), "in0") and card_counts(trunk)["sent"])
+    passed, handed_on = counted(1, 10, drop=2), counted(1, 100, drop=3)
+    with trunk.ours.delivered("in0", 0x88B5) as stack:
+        trunk.ours.exchange_all([passed, handed_on], "in0")
+        edited_once = passed[:15] + b"\x07" + passed[16:]
+        assert [stack.recv(100), stack.recv(100)] == [edited_once, handed_on]
+    assert trunk.ask("counter", name="C.bytes", index=1)["count"] == 10
+
+
+def test_offload_is_refused_at_the_line_of_p4_and_auto_says_why(trunk):
+    with pytest.raises(
+        HairpinError, match=r"test.p4:\d+:\d+: error: the card cannot send to another"
+    ):
+        offload(trunk, prepared()["redirecting"])
+    (port,) = trunk.up(["in0"], build=prepared()["redirecting"], watchdog_seconds=60)["ports"]
+    assert (port["mode"], port["card"]) == ("native", None)
+    assert "cannot send to another port" in port["notes"][0]
+
+
+def test_an_oversized_cache_is_refused_and_leaves_the_running_program(router):
+    with pytest.raises(HairpinError, match="cannot offload to in0: the driver refused"):
+        offload(router, prepared()["oversized"])
+    assert [port["mode"] for port in router.status()["ports"]] == ["offload", "offload", "native"]
+    router.check(udp(4, vlan=10), "stack", "slow_interface")
