@@ -169,7 +169,10 @@ def _configure(interfaces: Sequence[str], options: Options, build: Build | None 
         build = build_program(options.program, options.include_dirs, card)
     if build.card_refusal and options.mode is Mode.OFFLOAD:
         raise HairpinError(f"cannot offload {options.program}:\n{build.card_refusal}")
-    for_card = {"object": build.card_object, "refusal": build.card_refusal}
+    for_card = {
+        "object": build.card_object,
+        "refusal": build.card_refusal and "hairpin check says why",
+    }
     sides = ((options.bypass_from, True), (options.bypass_to, False))
     return {
         "object": build.host_object,

@@ -1,5 +1,6 @@
 """What the guest's tests of the card need, made on the host: emulation is twenty times slower."""
 
+import os
 import pickle
 import random
 from functools import cache
@@ -35,6 +36,9 @@ _MISCOMPILES = [
     "bit<32> n = hdr.h.f0[0:0] == 0 ? hdr.h.f1 : 32w3; bit<32> m = hdr.h.f0[0:0] == 0 ? hdr.h.f2 : 32w5; hdr.h.f2 = n * m;",
 ]  # fmt: skip
 
+# With 286, the verifier would skip a path between a shift and a guard that came before it.
+_SEEDS = [*range(-len(_MISCOMPILES), 11 * int(os.environ.get("HAIRPIN_TEST_SEEDS", "4"))), 286]
+
 COUNTING = program(
     f"bytes.add((bit<32>)hdr.h.index, hdr.h.small == 0 ? hdr.h.amount : 1); {TX}"
     "if (hdr.h.drop == 1) omd.output_action = xdp_action.XDP_DROP;"
@@ -65,7 +69,7 @@ def prepare(shared, scratch):
         "oversized": build_program("router", card=Card(Profile(entries=9_000_000), 1 << 20)),
         "counting": build(COUNTING),
         "redirecting": build(program("omd.output_action = xdp_action.XDP_REDIRECT;")),
-        "expressions": [_expression_case(seed, scratch) for seed in range(-len(_MISCOMPILES), 30)],
+        "expressions": [_expression_case(seed, scratch) for seed in _SEEDS],
         "rounds": list(_Traffic().rounds(100, 200)),
     }
     (shared / "cases").write_bytes(pickle.dumps(cases))
@@ -103,7 +107,7 @@ class _Traffic:
         self.nets = [Prefix.parse(f"20.{n}.0.0/16") for n in range(8)]
         self.nets += [Prefix.parse(f"2a00:{n}::/32") for n in range(8)]
         # Several in each block, so that a longer prefix parts them.
-        blocks = [(net, rng.getrandbits(128)) for net in rng.choices(self.nets, k=70)]
+        blocks = [(net, rng.getrandbits(128)) for net in rng.choices(self.nets, k=150)]
         self.hosts = [
             Prefix.parse(
                 net.host(
@@ -134,7 +138,7 @@ class _Traffic:
         rng, kind, host = self.rng, self.rng.randrange(10), self.host()
         if kind < 2 and self.added:
             return f"route delete {self.added.pop(rng.randrange(len(self.added)))} metric 5"
-        if kind == 2:
+        if kind == 2 or not any(net.holds(host) for net in self.nets):
             net = rng.choice(self.nets)
             return f"route replace {net} {self.way(net.version)}"
         if kind == 3:

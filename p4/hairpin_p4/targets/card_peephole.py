@@ -10,6 +10,7 @@ _DEBUGGING = re.compile(
     re.MULTILINE,
 )
 _RULES = [
+    (r"\tr(\d) = w(\d)\n", r"\tw\1 = w\2\n"),  # clang writes this, and cannot read it
     (r"\tr(\d) <<= 32\n\tr\1 >>= 32\n", r"\tw\1 = w\1\n"),
     (r"\tr(\d) = r(\d)\n\tw\1 = w\1\n", r"\tw\1 = w\2\n"),
     (r"(\tw(\d) = \*.*\n)\tw\2 = w\2\n", r"\1"),

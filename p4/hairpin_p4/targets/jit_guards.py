@@ -2,8 +2,8 @@
 
 The JIT specialises a shift, a product or an atomic add on the ranges that it saw its operands
 have. But the verifier skips a path that differs from an earlier one only in a value that no
-branch depends on. A comparison whose outcome is known makes it look at every path, and is then
-removed as dead code.
+branch depends on. A comparison whose outcome is known makes it track the value exactly, on all
+the way up to there. So one goes after the instruction: a path could be skipped between the two.
 
 This is done after clang, which makes shifts and products of its own out of switches and sums.
 """
@@ -26,7 +26,7 @@ def guard(assembly: str) -> str:
     )
     rewriter = _Rewriter(-(-frame // 8) * 8)
     assembly = _INSTRUCTION.sub(lambda found: _lines(rewriter.rewrite(found)), assembly)
-    assembly = _ATOMIC_ADD.sub(lambda found: _lines([_track(found[1]), found[0]]), assembly)
+    assembly = _ATOMIC_ADD.sub(lambda found: _lines([found[0], _track(found[1])]), assembly)
     setup = "".join(f"\tr{register} = 0\n" for register in sorted(rewriter.borrowed))
     return _ENTRY.sub(lambda found: found[0] + setup, assembly)
 
@@ -36,7 +36,7 @@ def _lines(instructions: list[str]) -> str:
 
 
 def _track(register: str) -> str:
-    return f"if r{register} s< 0 goto +0"
+    return f"if w{register} < 0 goto +0"
 
 
 class _Rewriter:
@@ -49,11 +49,11 @@ class _Rewriter:
         match size, operator:
             case "r", "<<" if source:
                 # The JIT's sequence for this copies the low word up when the count is 0.
-                return [_track(source), f"if r{source} == 0 goto +1", found[0]]
+                return [f"if r{source} == 0 goto +1", found[0], _track(source)]
             case _, "<<" | ">>" | "s>>":
-                return [_track(source), found[0]] if source else [found[0]]
+                return [found[0], _track(source)] if source else [found[0]]
             case "w", "*" if not source:
-                return [f"w{target} = w{target}", _track(target), found[0]]
+                return [f"w{target} = w{target}", found[0], _track(target)]
             case _, "*":
                 return self._multiply(size, target, source, constant)
             case "w", "/":
@@ -80,7 +80,7 @@ class _Rewriter:
         end = [f"r{y} = {self._slot(saved)}"]
 
         def times(kind: str) -> list[str]:
-            return [_track(x), _track(y), f"{kind}{x} *= {kind}{y}"]
+            return [f"{kind}{x} *= {kind}{y}", _track(x)]  # and so both of its factors
 
         def halves(left_high: bool, right_high: bool) -> list[str]:
             return [
@@ -102,6 +102,7 @@ class _Rewriter:
     def _remainder(self, x: str, divisor: str) -> list[str]:
         y = self._borrow(x)
         return [
-            *(f"{self._slot(1)} = r{y}", f"w{y} = w{x}", f"w{y} /= {divisor}", _track(y)),
-            *(f"w{y} *= {divisor}", f"w{x} -= w{y}", f"r{y} = {self._slot(1)}"),
+            *(f"{self._slot(1)} = r{y}", f"w{y} = w{x}", f"w{y} /= {divisor}"),
+            *(f"w{y} = w{y}", f"w{y} *= {divisor}", _track(y)),
+            *(f"w{x} -= w{y}", f"r{y} = {self._slot(1)}"),
         ]
