@@ -3,6 +3,9 @@
 import pytest
 from support.twins import Twins, hop, udp
 
+from hairpin_daemon.client import Mode
+from hairpin_p4.errors import HairpinError
+
 
 def test_an_egress_that_cannot_take_xdp_frames_is_left_to_the_stack(twins):
     twins.run("ethtool -K out0 gro off", far_side=True, silent=True)
@@ -37,3 +40,10 @@ def test_jumbo_frames_are_fast(sanitizer_logs, raised_first):
                 twins.check(udp(v, size=size), "xdp", to=hop("out0", 2))
             twins.check(udp(v, size=8001), "stack", "too_big")
             twins.check(udp(v, size=8000, vlan=0), "xdp", to=hop("out0", 2))
+
+
+def test_offload_on_veth_names_the_driver_and_does_not_downgrade(twins):
+    twins.down()
+    with pytest.raises(HairpinError, match="cannot offload to in0: the veth driver cannot"):
+        twins.up(mode=Mode.OFFLOAD)
+    assert "xdp" not in twins.ours.router.run("ip", "link", "show")
