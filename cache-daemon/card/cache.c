@@ -13,8 +13,10 @@
 /* Sampled blocks are remembered, up to this many for each place on the card. */
 #define KNOWN_PER_PLACE 4
 #define LEAST_KNOWN 65536
-/* A prefix with up to 2^this blocks inside has them looked up; for a wider one, all are checked. */
+/* A prefix with up to 2^this blocks inside has them looked up. For a wider one we scan. */
 #define LISTED_BITS 8
+/* After this many scans in a batch of changes, it is cheaper to check every block once. */
+#define MOST_SCANS 16
 
 struct known {
 	double score;	/* while it is off the card */
@@ -194,16 +196,31 @@ static void suspect(struct hp_cache *cache, const struct hp_card_key *block)
 	cache->suspects[cache->suspect_count++] = *block;
 }
 
+static void suspect_by_scanning(struct hp_cache *cache, const __u64 *prefix, unsigned int length)
+{
+	uint32_t mask = hp_card_key_of(&(__u64){ UINT64_MAX }, MIN(length, 32)).words[0];
+	uint32_t start = hp_card_key_of(prefix, length).words[0];
+
+	if (cache->scans++ >= MOST_SCANS)
+		return;
+	for (size_t place = 1; place <= cache->count; place++)
+		if ((cache->heap[place].key.words[0] & mask) == start)
+			suspect(cache, &cache->heap[place].key);
+}
+
 void hp_cache_suspect(struct hp_cache *cache, const __u64 *prefix, unsigned int length)
 {
 	cache->has_news = true;
-	for (size_t level = 0; level < cache->length_count && !cache->suspects_all; level++) {
+	for (size_t level = 0; level < cache->length_count && cache->scans <= MOST_SCANS; level++) {
 		unsigned int end = cache->lengths[level], free_bits = end - MIN(length, end);
 
 		if (!cache->blocks_by_length[level])
 			continue;
-		cache->suspects_all = free_bits > LISTED_BITS;
-		for (uint32_t inner = 0; !cache->suspects_all && inner < 1U << free_bits; inner++) {
+		if (free_bits > LISTED_BITS) {
+			suspect_by_scanning(cache, prefix, length);
+			return;
+		}
+		for (uint32_t inner = 0; inner < 1U << free_bits; inner++) {
 			struct hp_card_key block = hp_cache_block_key(cache, prefix, end);
 
 			for (unsigned int bit = 0; bit < free_bits; bit++)
@@ -227,7 +244,7 @@ size_t hp_cache_stale(struct hp_cache *cache)
 
 	if (!cache->has_news)
 		return cache->suspect_count;
-	for (size_t place = 1; cache->suspects_all && place <= cache->count; place++)
+	for (size_t place = 1; cache->scans > MOST_SCANS && place <= cache->count; place++)
 		if (!is_right(cache, &cache->heap[place]))
 			suspect(cache, &cache->heap[place].key);
 	for (size_t i = 0; i < cache->suspect_count; i++) {
@@ -237,7 +254,8 @@ size_t hp_cache_stale(struct hp_cache *cache)
 		if (known->is_suspect)
 			cache->suspects[kept++] = cache->suspects[i];
 	}
-	cache->has_news = cache->suspects_all = false;
+	cache->has_news = false;
+	cache->scans = 0;
 	return cache->suspect_count = kept;
 }
 

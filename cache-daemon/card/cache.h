@@ -35,7 +35,8 @@ struct hp_cache {
 
 	struct hp_card_key *suspects; /* blocks whose answer may have changed */
 	size_t suspect_count, suspect_room;
-	bool has_news, suspects_all;
+	unsigned int scans;
+	bool has_news;
 
 	uint64_t installs, evictions;
 };

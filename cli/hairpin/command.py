@@ -1,5 +1,6 @@
 """The `hairpin` command."""
 
+import gc
 import signal
 import sys
 
@@ -20,6 +21,8 @@ for part in (programs, cards, router, labs):
 
 
 def main() -> None:
+    # A routing table is millions of tuples, none in a cycle, for the collector to keep visiting.
+    gc.set_threshold(100_000)
     # Being told to end cleans up as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)

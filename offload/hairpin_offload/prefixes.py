@@ -17,7 +17,7 @@ PYASN_TABLE = Path("/usr/lib/python3/dist-packages/data/ipasn6_20151101.dat.gz")
 MAX_PREFIXES = 5_000_000
 MAX_LINE = 4096
 
-_REMEMBERED_LINES = 1 << 18
+_REMEMBERED_LINES = 1 << 20
 _WIDTHS = {4: 32, 6: 128}
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 _COLUMN = re.compile(r"""[^\s,;|"']+""")

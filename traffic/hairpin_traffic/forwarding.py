@@ -154,5 +154,5 @@ def _start_up_rows(seconds: float, pid: int) -> list[Row]:
     return [
         Row("hairpin: compile, load and fill", "s", [seconds]),
         Row("hairpin: BPF maps", "MiB", [sum(maps.values()) / 2**20]),
-        Row("hairpin: daemon's peak memory, maps included", "MiB", [peak / 2**10]),
+        Row("hairpin: daemon's peak memory", "MiB", [peak / 2**10]),
     ]

@@ -41,13 +41,19 @@ def _plot(document: Report) -> Figure:
     for policy, label in POLICIES.items():
         rows = [row for row in document["rows"] if row["policy"] == policy]
         sizes = [row["size"] for row in rows]
-        hits.plot(sizes, [row["hit_percent"] for row in rows], marker="o", label=label)
+        hits.plot(
+            sizes,
+            [row["hit_percent"] for row in rows],
+            marker="o",
+            label=label,
+            linestyle="--" if policy == "best_fixed" else "-",
+        )
         if policy != "best_fixed":
             messages.plot(sizes, [row["messages_a_second"] for row in rows], marker="o")
     messages.axhline(settings["message_budget"], color="grey", linestyle=":", label="budget")
     hits.set(ylabel="Hits (% of packets)", ylim=(0, 100))
     messages.set(ylabel="Updates (control messages a second)", yscale="symlog")
-    messages.set_ylim(bottom=0)
+    messages.set_ylim(0, 3 * messages.get_ylim()[1])
     for axes in (hits, messages):
         axes.set(xlabel="Cache size (blocks of each family)", xscale="log")
         axes.grid(alpha=0.3)

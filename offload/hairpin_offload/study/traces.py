@@ -66,11 +66,13 @@ def read_destinations(path: Path, rate: float) -> Trace:
     numbers: dict[Prefix, int] = {}
     packets = array("I")
     for line, host in read_column(path):
-        if host.length != host.width:
-            raise HairpinError(f"{path}:{line}: {host} is a prefix, and a packet has one address")
+        if (number := numbers.get(host)) is None:
+            if host.length != host.width:
+                raise HairpinError(f"{path}:{line}: {host} is a prefix, and not one address")
+            number = numbers[host] = len(numbers)
         if len(packets) == MAX_PACKETS:
             raise HairpinError(f"{path}: a trace may have at most {MAX_PACKETS:,} packets")
-        packets.append(numbers.setdefault(host, len(numbers)))
+        packets.append(number)
     if not packets:
         raise HairpinError(f"{path}: there is no address in this file")
     times = np.arange(len(packets)) / rate

@@ -209,7 +209,8 @@ int main(void)
 			    (struct hp_channel){ &device, &model, .budget = &budget }, 1);
 
 	for (int step = 0; step < 600; step++) {
-		change(below(TABLES));
+		for (int count = below(50) ? 1 : 200; count--;)
+			change(below(TABLES));
 		hp_card_follow(card);
 		for (int table = 0; table < TABLES; table++)
 			compare(table, false);
