@@ -219,8 +219,7 @@ static json_t *probe(struct instance *instance, const struct port *port, const c
 	if (verdict == XDP_TX || verdict == XDP_REDIRECT)
 		egress = verdict == XDP_TX ? port->ifindex :
 					     counts[HP_PROBED_PORT] - before[HP_PROBED_PORT];
-	for (uint32_t i = 0; i < size; i++)
-		sprintf(out + 2 * i, "%02x", packet[i]);
+	hp_to_hex(packet, size, out);
 
 	result = describe_outcome(instance->program, outcome);
 	json_object_set_new(result, "port", link_name(instance->mirror, egress));

@@ -5,6 +5,7 @@
 
 #include "log.h"
 #include "reports.h"
+#include "state.h"
 #include "watchdog.h"
 
 int daemon_run(struct daemon *daemon, json_t *configuration)
@@ -47,27 +48,25 @@ static json_t *handle_probe(struct daemon *daemon, json_t *request)
 	return NULL;
 }
 
-/* The sum of both tiers. */
+static json_t *handle_entries(struct daemon *daemon, json_t *request)
+{
+	return state_entries(daemon->instance, request);
+}
+
+static json_t *handle_write(struct daemon *daemon, json_t *request)
+{
+	return state_write(daemon->instance, request);
+}
+
 static json_t *handle_counter(struct daemon *daemon, json_t *request)
 {
-	struct instance *instance = daemon->instance;
-	const char *wanted, *name, *symbol;
-	json_int_t index = -1;
-	json_t *counter;
-	size_t number;
+	return state_counter(daemon->instance, request);
+}
 
-	if (json_unpack(request, "{s:s, s:I}", "name", &wanted, "index", &index))
-		wanted = "";
-	json_array_foreach(json_object_get(instance->program->manifest, "counters"), number,
-			   counter)
-		if (!json_unpack(counter, "{s:s, s:s}", "name", &name, "symbol", &symbol) &&
-		    !strcmp(name, wanted) && index >= 0 && index <= UINT32_MAX)
-			return json_pack(
-				"{s:I}", "count",
-				(json_int_t)(hp_program_counter(instance->program, symbol, index) +
-					     offload_count(&instance->offload, number, index)));
-	hp_fail(EINVAL, "the program has no such counter");
-	return NULL;
+static json_t *handle_manifest(struct daemon *daemon, json_t *request)
+{
+	(void)request;
+	return json_incref(daemon->instance->program->manifest);
 }
 
 /* Look now at what changes without an event, and not at the next survey. */
@@ -100,7 +99,8 @@ static const struct {
 	{ "status", handle_status, false },  { "stats", handle_stats, false },
 	{ "probe", handle_probe, true },     { "survey", handle_survey, true },
 	{ "replace", handle_replace, true }, { "stop", handle_stop, true },
-	{ "counter", handle_counter, true },
+	{ "counter", handle_counter, true }, { "entries", handle_entries, true },
+	{ "write", handle_write, true },     { "manifest", handle_manifest, true },
 };
 
 static json_t *dispatch(struct daemon *daemon, json_t *request, bool is_root)

@@ -46,16 +46,16 @@ class LoadedProgram:
 
     def add(self, table: str, keys: dict[str, KeyValue], action: str, data: dict[str, int]) -> None:
         """Add an entry, or change the one with this key."""
-        described, handle = self._table(table, "const_entries", "entries are")
+        described, handle = self._table(table)
         key, choice = entries.key(described, keys), entries.choice(described, action, data)
         checked(library().hp_table_set(handle, *key, *choice))
 
     def remove(self, table: str, keys: dict[str, KeyValue]) -> None:
-        described, handle = self._table(table, "const_entries", "entries are")
+        described, handle = self._table(table)
         checked(library().hp_table_remove(handle, *entries.key(described, keys)))
 
     def set_default(self, table: str, action: str, data: dict[str, int]) -> None:
-        described, handle = self._table(table, "const_default", "default action is")
+        described, handle = self._table(table, default=True)
         checked(library().hp_table_set_default(handle, *entries.choice(described, action, data)))
 
     def counter(self, name: str, index: int) -> int:
@@ -78,10 +78,8 @@ class LoadedProgram:
         ports = {"pass": port, "tx": port, "redirect": _PREFIX.unpack_from(buffer)[1]}
         return Result(verdict, None, ports.get(verdict), output)
 
-    def _table(self, name: str, fixed: str, what: str) -> tuple[Manifest, int]:
-        table = entries.find(self.manifest["tables"], name, "table")
-        if table[fixed]:
-            raise HairpinError(f"{table['name']}'s {what} const")
+    def _table(self, name: str, *, default: bool = False) -> tuple[Manifest, int]:
+        table = entries.changeable(self.manifest, name, default=default)
         return table, library().hp_program_table(self._program, table["name"].encode())
 
 

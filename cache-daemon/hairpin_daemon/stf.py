@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from itertools import zip_longest
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from .library import LoadedProgram, load
 _COMMANDS = ("packet", "expect", "add", "setdefault", "wait")
 _CALL = re.compile(r'(?P<before>.*?)\s*"?(?P<action>[\w.]+)"?\s*\((?P<data>[^()]*)\)')
 _PAIR = re.compile(r'"?([^\s,:"]+)"?\s*:\s*([^\s,]+)')
-_MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ def _action(text: str) -> tuple[str, str, dict[str, int]]:
     call = _CALL.fullmatch(text)
     if not call:
         raise HairpinError("expected an action, as in drop() or send(port:1)")
-    data = {name: _number(value) for name, value in _pairs(call["data"]).items()}
+    data = {name: entries.number(value) for name, value in _pairs(call["data"]).items()}
     return call["before"], call["action"], data
 
 
@@ -114,28 +112,14 @@ def _keys(text: str, fields: list[dict[str, str]]) -> dict[str, KeyValue]:
     keys: dict[str, KeyValue] = {}
     for written, value in _pairs(text).items():
         name = by_position.get(written, written)
-        number, slash, length = value.partition("/")
-        if slash:
-            keys[name] = (_number(number), _number(length))
-        elif value.startswith("0x") and value.endswith("*"):
+        if value.startswith("0x") and value.endswith("*"):
             width = int(entries.find(fields, name, "key")["width"])
             known = value.rstrip("*")
             ignored = 4 * (len(value) - len(known))
-            keys[name] = (_number(f"{known}0") >> 4 << ignored, width - ignored)
+            keys[name] = (entries.number(f"{known}0") >> 4 << ignored, width - ignored)
         else:
-            keys[name] = _number(value)
+            keys[name] = entries.key_value(value)
     return keys
-
-
-def _number(text: str) -> int:
-    try:
-        if _MAC.fullmatch(text.lower()):
-            return int(text.replace(":", ""), 16)
-        if "." in text or ":" in text:
-            return int(ip_address(text))
-        return int(text) if text.isdecimal() else int(text, 0)
-    except ValueError:
-        raise HairpinError(f"'{text}' is not a number or an address") from None
 
 
 def _compare(traffic: _Traffic) -> list[str]:

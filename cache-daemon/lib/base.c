@@ -62,3 +62,10 @@ int hp_from_hex(const char *text, uint8_t *bytes, size_t room)
 		bytes[i] = strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
 	return digits / 2;
 }
+
+void hp_to_hex(const uint8_t *bytes, size_t count, char *text)
+{
+	*text = '\0';
+	for (size_t i = 0; i < count; i++)
+		sprintf(text + 2 * i, "%02x", bytes[i]);
+}

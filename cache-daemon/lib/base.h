@@ -22,3 +22,4 @@ void *hp_grow(void *array, size_t *room, size_t count, size_t size);
 
 /* Return the number of bytes, or -EINVAL if the text is not hex or would not fit. */
 int hp_from_hex(const char *text, uint8_t *bytes, size_t room);
+void hp_to_hex(const uint8_t *bytes, size_t count, char *text);

@@ -268,7 +268,6 @@ int hp_table_match(const struct hp_table *table, const uint8_t *key, uint8_t *da
 	struct prefix prefix = make_prefix(table, key, table->key_width);
 	const struct hp_hash *hash = &table->hash;
 	const struct hp_trie *trie = &table->trie;
-	const struct hp_action *action;
 	uint32_t word = 0;
 
 	if (table->is_hash)
@@ -277,10 +276,13 @@ int hp_table_match(const struct hp_table *table, const uint8_t *key, uint8_t *da
 	else if (trie->width)
 		word = hp_trie_find(trie->cells, trie->cell_count, prefix.words, trie->width,
 				    trie->first_stride, trie->second_stride);
-	if (!word)
-		return -ENOENT;
+	return word ? hp_word_decode(table, word, data) : -ENOENT;
+}
 
-	action = &table->actions[action_of(table, word)];
+int hp_word_decode(const struct hp_table *table, uint32_t word, uint8_t *data)
+{
+	const struct hp_action *action = &table->actions[action_of(table, word)];
+
 	memset(data, 0, bytes_for(action->bits));
 	if (action->is_inline)
 		hp_put_bits(data, 0, action->bits, word >> table->action_bits);
@@ -391,20 +393,21 @@ static int unpack_structure(struct hp_table *table, json_t *description, uint8_t
 	return 0;
 }
 
-/* Write an entry of the program's own or, if it has no key, the default action. */
-static int write_declared(struct hp_table *table, json_t *entry)
+int hp_table_write(struct hp_table *table, json_t *entry)
 {
 	uint8_t key[HP_MAX_KEY_BYTES] = { 0 }, data[HP_MAX_DATA_BYTES] = { 0 };
-	const char *key_hex = NULL, *data_hex;
-	int action, length = 0;
+	const char *key_hex = NULL, *data_hex = NULL;
+	int action = -1, length = 0;
 
-	if (json_unpack(entry, "{s?s, s?i, s:i, s:s}", "key", &key_hex, "prefix_length", &length,
+	if (json_unpack(entry, "{s?s, s?i, s?i, s?s}", "key", &key_hex, "prefix_length", &length,
 			"action", &action, "data", &data_hex) ||
 	    hp_from_hex(key_hex ?: "", key, sizeof(key)) < 0 ||
-	    hp_from_hex(data_hex, data, sizeof(data)) < 0)
-		return hp_fail(EINVAL, "%s: the manifest has a malformed entry", table->name);
+	    hp_from_hex(data_hex ?: "", data, sizeof(data)) < 0)
+		return hp_fail(EINVAL, "%s: an entry is malformed", table->name);
 	if (!key_hex)
 		return hp_table_set_default(table, action, data);
+	if (!data_hex)
+		return hp_table_remove(table, key, length);
 	return hp_table_set(table, key, length, action, data);
 }
 
@@ -424,7 +427,7 @@ int hp_table_init(struct hp_table *table, json_t *description, void *memory, siz
 	table->entries = HP_DICT(bytes_for(table->key_width) + sizeof(uint16_t), sizeof(uint32_t));
 
 	json_array_foreach(entries, i, entry)
-		if ((err = write_declared(table, entry)))
+		if ((err = hp_table_write(table, entry)))
 			return err;
-	return write_declared(table, default_action);
+	return hp_table_write(table, default_action);
 }

@@ -66,6 +66,9 @@ int hp_table_set(struct hp_table *table, const uint8_t *key, unsigned int length
 int hp_table_remove(struct hp_table *table, const uint8_t *key, unsigned int length);
 int hp_table_set_default(struct hp_table *table, unsigned int action, const uint8_t *data);
 
+/* An entry as the manifest has it. With no key it is the default; with no action, it is removed. */
+int hp_table_write(struct hp_table *table, json_t *entry);
+
 /*
  * After -ENOSPC from an LPM table: keep a shorter prefix from catching the key's traffic, by
  * giving the range around it to an action with inline data. Only hp_table_clear() undoes this.
@@ -92,6 +95,9 @@ void hp_table_each(const struct hp_table *table,
 /* NULL for a word with no action. */
 const struct hp_action *hp_word_action(const struct hp_table *table, uint32_t word);
 const uint8_t *hp_word_record(const struct hp_table *table, uint32_t word);
+
+/* A word's action, with its data copied out. */
+int hp_word_decode(const struct hp_table *table, uint32_t word, uint8_t *data);
 
 /* The index of an action, or -1 if the table does not list it. */
 int hp_table_action(const struct hp_table *table, const char *name);

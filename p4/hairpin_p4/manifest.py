@@ -24,7 +24,13 @@ def describe(pipeline: Pipeline, placement: Placement | None = None) -> Manifest
         "reasons": pipeline.reasons,
         "tables": [_table(table) for table in pipeline.tables],
         "counters": [
-            {"name": each.name, "symbol": each.identifier, "role": each.role, "size": each.size}
+            {
+                "name": each.name,
+                "symbol": each.identifier,
+                "role": each.role,
+                "size": each.size,
+                "sparse": each.sparse,
+            }
             for each in pipeline.counters
         ],
         "card": _card(pipeline, placement) if placement else None,

@@ -89,6 +89,11 @@ def test_fuzz_requests(tmp_path):
     }
     requests = [{"command": name} for name in ("status", "stats", "survey", "stop")]
     requests += [{"command": "probe", "port": "lo", "packets": ["00"]}]
+    requests += [{"command": "write", "table": "t", "entry": {"key": "00"}}]
+    requests += [
+        {"command": "entries", "table": "t"},
+        {"command": "counter", "name": "c", "index": 0},
+    ]
     for request in [*requests, {"command": "replace", **configuration}]:
         (tmp_path / request["command"]).write_text(json.dumps(request))
     fuzz("tests/cache_daemon/c/fuzz_requests", tmp_path, 10000)

@@ -113,7 +113,8 @@ def test_a_budget_that_is_exceeded_is_an_error_at_main():
         ("instruction = 5", "did you mean 'instructions'"),
         ('maps = "5"', "maps must be a whole number"),
         ("maps = ", "Invalid value"),
-        ("format_version = 2", "format_version 1"),
+        ("format_version = 2", "format_version = 1"),
+        ("", "sets no limit"),
     ],
 )
 def test_a_bad_profile_is_refused(text, message, tmp_path):

@@ -21,7 +21,7 @@ from hairpin_p4.targets.profiles import Card, Profile
 
 from .expressions import WIDTHS, Generator, edgy, pack
 from .probes import PROBES, compile_probe
-from .programs import program
+from .programs import REFLECTOR, program
 from .twins import address, frame, ip, mac, via
 
 SMALL_CACHE = Card(cache_size=48, ports=2)
@@ -68,6 +68,10 @@ def prepare(shared, scratch):
         "router": build_program("router", card=SMALL_CACHE),
         "oversized": build_program("router", card=Card(Profile(entries=9_000_000), 1 << 20)),
         "counting": build(COUNTING),
+        "reflectors": {
+            "resident": build(REFLECTOR),
+            "cached": build(REFLECTOR, Card(Profile(entries=200_000))),
+        },
         "redirecting": build(program("omd.output_action = xdp_action.XDP_REDIRECT;")),
         "expressions": [_expression_case(seed, scratch) for seed in _SEEDS],
         "rounds": list(_Traffic().rounds(100, 200)),

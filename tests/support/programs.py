@@ -32,3 +32,19 @@ def program(
     top = f"header h_t {{ {fields} }} {top}"
     parts = {"headers": headers, "parser": parser, "locals": locals, "deparser": deparser}
     return TEMPLATE.format(top=top, apply=apply, **parts)
+
+
+REFLECTOR = program(
+    "routes.apply();",
+    fields="bit<48> mac; bit<136> a; bit<8> protocol; bit<48> b; bit<32> dst;",
+    locals="""
+        CounterArray(4, false) seen;
+        action drop() { omd.output_action = xdp_action.XDP_DROP; }
+        action reflect(bit<48> mac, bit<32> slot) {
+            hdr.h.mac = mac; seen.increment(slot); omd.output_action = xdp_action.XDP_TX;
+        }
+        table routes {
+            key = { hdr.h.protocol: exact; hdr.h.dst: lpm; }
+            actions = { drop; reflect; } default_action = drop(); size = 100000;
+        }""",
+)

@@ -59,7 +59,9 @@ def find_profile(name: str | Path) -> Profile:
     except tomllib.TOMLDecodeError as error:
         raise HairpinError(f"{name}: {error}") from None
     if limits.pop("format_version", 1) != 1:
-        raise HairpinError(f"{name}: this Hairpin reads profiles of format_version 1")
+        raise HairpinError(f"{name}: this Hairpin reads only format_version = 1, without quotes")
+    if not limits:
+        raise HairpinError(f"{name}: the profile sets no limit")
     known = [each.name for each in fields(Profile) if each.name != "name"]
     for key, value in limits.items():
         if key not in known:

@@ -2,10 +2,11 @@
 
 import pytest
 from support.card_cases import ETHERNET, prepared
-from support.card_router import card_counts, offload
+from support.card_router import card_counts, offload, warm
 from support.commands import eventually
 from support.twins import udp
 
+from hairpin_daemon import state
 from hairpin_offload.check.jit import ask_port
 from hairpin_p4.errors import HairpinError
 
@@ -90,3 +91,25 @@ def test_an_oversized_cache_is_refused_and_leaves_the_running_program(router):
         offload(router, prepared()["oversized"])
     assert [port["mode"] for port in router.status()["ports"]] == ["offload", "offload", "native"]
     router.check(udp(4, vlan=10), "stack", "slow_interface")
+
+
+def test_a_table_write_returns_once_the_card_holds_nothing_stale(trunk):
+    packet = udp(4, "10.1.2.3")
+
+    def reflect(length, host):
+        prefix = (0x0A010203 >> 32 - length << 32 - length, length)
+        state.add("routes", {"protocol": 17, "dst": prefix}, "reflect", {"mac": host, "slot": 0})
+
+    def reflected_to():
+        return [each.data[5] for each in trunk.ours.exchange(bytes(packet), "in0")]
+
+    for held, build in prepared()["reflectors"].items():
+        assert bool(offload(trunk, build)["card"]["caches"]) == (held == "cached")
+        with trunk.ours.router.entered():
+            for host, length in enumerate((8, 8, 17, 24, 32), start=1):
+                reflect(length, host)
+                assert reflected_to() == [host]
+                warm(trunk, packet)
+                assert reflected_to() == [host]
+            state.remove("routes", {"protocol": 17, "dst": 0x0A010203})
+            assert reflected_to() == [4]

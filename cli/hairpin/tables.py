@@ -1,0 +1,98 @@
+"""The commands that read and change a running program's own state."""
+
+from itertools import takewhile
+from typing import Annotated
+
+import typer
+
+from hairpin_daemon import entries, state
+from hairpin_daemon.client import Report
+from hairpin_daemon.entries import KeyValue
+
+from .common import Json, print_json
+
+Table = Annotated[str, typer.Argument(metavar="TABLE", help="Its P4 name, or that name's end.")]
+
+app = typer.Typer()
+table_app = typer.Typer(help="Read and change the running program's tables.", no_args_is_help=True)
+app.add_typer(table_app, name="table")
+
+
+@table_app.command()
+def add(
+    table: Table,
+    words: Annotated[list[str], typer.Argument(metavar="KEY=VALUE... ACTION [NAME=VALUE...]")],
+) -> None:
+    """Add an entry, or change the one with this key.
+
+    Example: sudo hairpin table add routes dst=10.0.0.0/8 send port=3 mac=02:00:00:00:00:01
+    """
+    keys = list(takewhile(lambda word: "=" in word, words))
+    state.add(table, _keys(keys), *_action(words[len(keys) :]))
+
+
+@table_app.command()
+def delete(
+    table: Table, keys: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")]
+) -> None:
+    """Remove an entry."""
+    state.remove(table, _keys(keys))
+
+
+@table_app.command()
+def default(
+    table: Table, words: Annotated[list[str], typer.Argument(metavar="ACTION [NAME=VALUE...]")]
+) -> None:
+    """Set what a miss does."""
+    state.set_default(table, *_action(words))
+
+
+@table_app.command("list")
+def list_(table: Table, as_json: Json = False) -> None:
+    """Show the entries, as `add` takes them."""
+    listing = state.list_entries(table)
+    if as_json:
+        print_json(listing)
+    else:
+        print(*map(_line, listing["entries"]), f"default: {_line(listing['default'])}", sep="\n")
+
+
+@app.command()
+def counter(
+    name: Annotated[str, typer.Argument(metavar="COUNTER", help="Its P4 name.")],
+    indexes: Annotated[list[str], typer.Argument(metavar="INDEX...")],
+    as_json: Json = False,
+) -> None:
+    """Read the running program's counters, as the sum of the host's and the cards'.
+
+    Example: sudo hairpin counter drops 0 1
+    """
+    counts = {each: state.read_counter(name, entries.number(each)) for each in indexes}
+    if as_json:
+        print_json({"counts": counts})
+    else:
+        print(*(f"{index} {count}" for index, count in counts.items()), sep="\n")
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    pairs = {name: value for name, _, value in (word.rpartition("=") for word in words)}
+    if "" in pairs or len(pairs) < len(words):
+        raise typer.BadParameter(f"expected NAME=VALUE, once for each name: {' '.join(words)}")
+    return pairs
+
+
+def _keys(words: list[str]) -> dict[str, KeyValue]:
+    return {name: entries.key_value(value) for name, value in _pairs(words).items()}
+
+
+def _action(words: list[str]) -> tuple[str, dict[str, int]]:
+    if not words:
+        raise typer.BadParameter("an action's name must follow the keys")
+    return words[0], {name: entries.number(value) for name, value in _pairs(words[1:]).items()}
+
+
+def _line(entry: Report) -> str:
+    keys, data = (
+        [f"{name}={value}" for name, value in entry[at].items()] for at in ("keys", "data")
+    )
+    return " ".join([*keys, entry["action"], *data])
