@@ -217,7 +217,8 @@ def test_a_port_rule_is_left_to_the_stack(twins, v):
 
 
 def test_without_the_rule_for_main(twins):
-    twins.ip("rule delete priority 32766")
+    # Until a rule is added, Linux may keep the main table inside the local one.
+    twins.ip("rule add priority 40000 table 7", "rule delete priority 32766")
     twins.check(udp(4), "stack", "rules", to=None)
 
 

@@ -151,7 +151,7 @@ def test_a_failed_start_says_why_and_leaves_nothing(lab, p4_file):
 
     with ExitStack() as cleanup:
         with lab.router.entered():
-            LabProgram("fib", cleanup).attach("out0")
+            LabProgram("fib", cleanup).attach("out0", "fib_forward")
         assert_refused(start(*PORTS), "out0 already has an XDP program: see ip link show dev out0")
         assert attached(lab) == ["out0"]
 
