@@ -2,6 +2,7 @@
 # make demo        route a BGP table in a lab, and measure it (as root)
 # make test        the linters and all tests (as root)
 # make test-quick  the tests that are not slow (as root)
+# make conformance P4C_SRC=DIR   run the corpus of a p4c checkout (as root)
 # make format      let the formatters rewrite the source
 
 PYTHON ?= /usr/bin/python3
@@ -26,7 +27,7 @@ define install
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 endef
 
-.PHONY: setup demo test test-quick lint format wheel clean packages test-tools
+.PHONY: setup demo test test-quick conformance lint format wheel clean packages test-tools
 
 setup: $(BIN)/hairpin
 
@@ -40,6 +41,9 @@ test: lint test-tools
 
 test-quick: test-tools
 	$(BIN)/pytest -m 'not slow'
+
+conformance: setup
+	$(BIN)/python tests/conformance.py --all "$(or $(P4C_SRC),$(error give P4C_SRC=DIR))"
 
 lint: test-tools
 	$(BIN)/ruff check

@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #define HP_INLINE static inline __attribute__((always_inline, unused))
+#define HP_UNUSED __attribute__((unused))
 
 /*
  * A table is a variable in the program's .bss, which user space maps and writes while programs
@@ -64,7 +65,8 @@ enum {
 
 /* A program is loaded once for each port, and these are constants to the verifier. */
 struct hp_port_config {
-	__u32 ifindex;	    /* 0: ask the context */
+	__u32 ifindex; /* 0: ask the context */
+	__u32 number; /* the program's name for the port: its ifindex, or what the operator chose */
 	__u32 is_bond;	    /* input_port is then the member that the packet came by */
 	__u32 is_probe;	    /* this copy is not attached; it answers what-if questions */
 	__u32 is_isolated;  /* it can send only out of itself, and nothing can be sent to it */

@@ -31,13 +31,31 @@ HP_INLINE __u8 *hp_advance(__u8 *at, __u32 count)
 	return at + (hp_pinned(count) & 0x1fff);
 }
 
-/* True, but clang is not told: see optimise/paths.py in the compiler. */
+/* A constant that the verifier is told, and clang is not: see optimise/paths.py in the compiler. */
+HP_INLINE __u32 hp_known(__u32 value)
+{
+	asm volatile("" : "+w"(value));
+	return value;
+}
+
 HP_INLINE __u32 hp_valid(void)
 {
-	__u32 one = 1;
+	return hp_known(1);
+}
 
-	asm volatile("" : "+w"(one));
-	return one;
+HP_INLINE __u32 hp_random(void)
+{
+	return bpf_get_prandom_u32();
+}
+
+/* Of a reflected CRC, on up to 32 bits. It has no branch, for the verifier's sake. */
+HP_INLINE __u32 hp_crc(__u32 state, __u32 data, int bits, __u32 polynomial)
+{
+	state ^= data;
+	HP_ROLLED
+	for (int bit = 0; bit < bits; bit++)
+		state = state >> 1 ^ (polynomial & -hp_known(state & 1));
+	return state;
 }
 
 /* The ends are read afresh in any case, so that the old ones need not be kept until here. */

@@ -39,6 +39,34 @@ HP_INLINE __u64 hp_pinned(__u64 value)
 	return value;
 }
 
+/* With bpf_loop(), so that the verifier's work does not grow with the list. */
+#define HP_LIST_READER(name, count, words)                                                         \
+	struct hp_scan_##name {                                                                    \
+		__u64 key[words];                                                                  \
+		__u32 next, word;                                                                  \
+	};                                                                                         \
+	static long hp_try_##name(HP_UNUSED __u32 step, struct hp_scan_##name *scan)               \
+	{                                                                                          \
+		const typeof(name.rows[0]) *row = &name.rows[hp_pinned(scan->next) & (count - 1)]; \
+		__u64 difference = 0;                                                              \
+                                                                                                   \
+		HP_UNROLLED                                                                        \
+		for (int i = 0; i < words; i++)                                                    \
+			difference |= (scan->key[i] & row->key[words + i]) ^ row->key[i];          \
+		scan->next = HP_ONCE(row->next);                                                   \
+		scan->word = difference ? 0 : HP_ONCE(row->word);                                  \
+		return !difference || !scan->next;                                                 \
+	}                                                                                          \
+	HP_INLINE __u32 hp_find_##name(const struct hp_table_##name *table, const __u64 *key)      \
+	{                                                                                          \
+		struct hp_scan_##name scan = { .next = HP_ONCE(table->first) };                    \
+                                                                                                   \
+		__builtin_memcpy(scan.key, key, sizeof(scan.key));                                 \
+		if (scan.next)                                                                     \
+			bpf_loop(count, hp_try_##name, &scan, 0);                                  \
+		return scan.word;                                                                  \
+	}
+
 #define HP_COUNTERS(name, map_type, count)         \
 	struct {                                   \
 		__uint(type, map_type);            \
@@ -62,4 +90,28 @@ HP_INLINE void hp_count_sparse(void *counters, __u32 index, __u32 amount)
 	if (!bpf_map_lookup_elem(counters, &index))
 		bpf_map_update_elem(counters, &index, &zero, BPF_NOEXIST);
 	hp_count(counters, index, amount);
+}
+
+/* An index past the end reads as 0, and is not written. */
+#define HP_REGISTER(name, count, words)                   \
+	struct {                                          \
+		__uint(type, BPF_MAP_TYPE_ARRAY);         \
+		__uint(max_entries, count);               \
+		__uint(key_size, sizeof(__u32));          \
+		__uint(value_size, sizeof(__u64[words])); \
+	} name SEC(".maps")
+
+HP_INLINE __u64 hp_register_read(void *array, __u32 index, int word)
+{
+	const __u64 *element = bpf_map_lookup_elem(array, &index);
+
+	return element ? element[word] : 0;
+}
+
+HP_INLINE void hp_register_write(void *array, __u32 index, int word, __u64 value)
+{
+	__u64 *element = bpf_map_lookup_elem(array, &index);
+
+	if (element)
+		element[word] = value;
 }

@@ -23,6 +23,7 @@ struct config {
 	int card_messages; /* a second */
 
 	const char *ports[HP_MAX_PORTS];
+	json_t *numbers; /* of the ports, unless the program knows them by their ifindex */
 	size_t port_count;
 	enum mode mode;
 

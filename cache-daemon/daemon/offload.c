@@ -67,7 +67,7 @@ static int open_port(struct offload *offload, struct offloaded_port *offloaded,
 				       program->table_count,
 				       (struct hp_channel){ &hp_kernel_device, offloaded->object,
 							    .budget = &offload->budget },
-				       port->ifindex);
+				       port->config.number);
 	if (!offloaded->card)
 		return -EINVAL;
 	offloaded->samples = ring_buffer__new(own_map(port->copy, "hp_own_samples"), take_sample,

@@ -47,6 +47,7 @@ static int identify(struct ports *ports, struct port *port, const char *name)
 	port->ifindex = ifindex;
 	port->config = (struct hp_port_config){
 		.ifindex = ifindex,
+		.number = ifindex,
 		.is_bond = !strcmp(port->driver, "bonding"),
 		/* That driver claims to redirect, and then drops the packet. */
 		.is_isolated = port_is_nfp(port) && port->mode != MODE_GENERIC,
@@ -69,6 +70,11 @@ int ports_open(struct ports *ports, const struct config *config, const struct hp
 		*port = (struct port){ .mode = mode, .link = -1 };
 		if (identify(ports, port, config->ports[ports->count++]))
 			return -EINVAL;
+		if (config->numbers) {
+			port->config.number = json_integer_value(
+				json_array_get(config->numbers, ports->count - 1));
+			port->config.is_bond = false;
+		}
 		any_isolated |= port->config.is_isolated;
 	}
 	for_each_port(port, ports) {
@@ -77,7 +83,7 @@ int ports_open(struct ports *ports, const struct config *config, const struct hp
 		if (!port->copy)
 			return -EINVAL;
 		if (!port->config.is_isolated &&
-		    bpf_map_update_elem(hp_program_map(program, "hp_ports"), &port->ifindex,
+		    bpf_map_update_elem(hp_program_map(program, "hp_ports"), &port->config.number,
 					&port->ifindex, BPF_ANY))
 			return hp_fail(errno, "cannot redirect to %s: %s", port->name,
 				       strerror(errno));

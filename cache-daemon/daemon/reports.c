@@ -89,9 +89,10 @@ static json_t *describe_port(const struct mirror *mirror, const struct port *por
 		if (link->port == port && link->state.vlan)
 			json_object_set_new(vlans, id, text(link->state.name));
 	}
-	return json_pack("{s:o, s:i, s:o, s:s, s:s, s:o?, s:b, s:b, s:b, s:o, s:o}", "name",
-			 text(port->name), "ifindex", port->ifindex, "driver", text(port->driver),
-			 "mode", mode_names[offloaded ? MODE_OFFLOAD : port->mode], "host_mode",
+	return json_pack("{s:o, s:i, s:i, s:o, s:s, s:s, s:o?, s:b, s:b, s:b, s:o, s:o}", "name",
+			 text(port->name), "ifindex", port->ifindex, "number", port->config.number,
+			 "driver", text(port->driver), "mode",
+			 mode_names[offloaded ? MODE_OFFLOAD : port->mode], "host_mode",
 			 mode_names[port->mode], "card",
 			 offloaded ? describe_card(offloaded) : NULL, "redirects",
 			 abilities->redirects, "transmits", !abilities->cannot_send[0], "sees_tags",
@@ -136,7 +137,8 @@ json_t *report_status(struct instance *instance)
 		json_array_append_new(tables,
 				      describe_table(mirror, &instance->program->tables[i]));
 	return json_pack(
-		"{s:O?, s:i, s:b, s:o, s:o, s:o, s:o, s:O, s:I, s:I, s:I}", "program",
+		"{s:b, s:O?, s:i, s:b, s:o, s:o, s:o, s:o, s:O, s:I, s:I, s:I}", "numbers_ports",
+		instance->config.numbers != NULL, "program",
 		json_object_get(instance->program->manifest, "name"), "pid", getpid(), "in_step",
 		!mirror->behind && !mirror->busy_since, "behind",
 		names_in(mirror->behind, family_names), "ports", ports, "gates", gates, "tables",
@@ -197,6 +199,14 @@ json_t *report_stats(struct instance *instance)
 }
 
 /* The outcome is the one counter that the packet moved. `counts` is kept up to date. */
+static uint32_t ifindex_of(struct instance *instance, uint32_t number)
+{
+	for_each_port(port, &instance->ports)
+		if (port->config.number == number)
+			return port->ifindex;
+	return 0;
+}
+
 static json_t *probe(struct instance *instance, const struct port *port, const char *hex,
 		     uint64_t counts[HP_OUTCOMES])
 {
@@ -218,7 +228,8 @@ static json_t *probe(struct instance *instance, const struct port *port, const c
 		outcome++;
 	if (verdict == XDP_TX || verdict == XDP_REDIRECT)
 		egress = verdict == XDP_TX ? port->ifindex :
-					     counts[HP_PROBED_PORT] - before[HP_PROBED_PORT];
+					     ifindex_of(instance, counts[HP_PROBED_PORT] -
+									  before[HP_PROBED_PORT]);
 	hp_to_hex(packet, size, out);
 
 	result = describe_outcome(instance->program, outcome);
@@ -242,6 +253,7 @@ json_t *report_probes(struct instance *instance, const char *interface, json_t *
 	}
 	if (!port->probe) {
 		struct hp_port_config config = { .ifindex = port->ifindex,
+						 .number = port->config.number,
 						 .is_probe = true,
 						 .is_isolated = port->config.is_isolated,
 						 .any_isolated = port->config.any_isolated };

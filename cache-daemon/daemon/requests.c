@@ -63,6 +63,11 @@ static json_t *handle_counter(struct daemon *daemon, json_t *request)
 	return state_counter(daemon->instance, request);
 }
 
+static json_t *handle_register(struct daemon *daemon, json_t *request)
+{
+	return state_register(daemon->instance, request);
+}
+
 static json_t *handle_manifest(struct daemon *daemon, json_t *request)
 {
 	(void)request;
@@ -96,11 +101,12 @@ static const struct {
 	json_t *(*handle)(struct daemon *daemon, json_t *request);
 	bool needs_root;
 } commands[] = {
-	{ "status", handle_status, false },  { "stats", handle_stats, false },
-	{ "probe", handle_probe, true },     { "survey", handle_survey, true },
-	{ "replace", handle_replace, true }, { "stop", handle_stop, true },
-	{ "counter", handle_counter, true }, { "entries", handle_entries, true },
-	{ "write", handle_write, true },     { "manifest", handle_manifest, true },
+	{ "status", handle_status, false },    { "stats", handle_stats, false },
+	{ "probe", handle_probe, true },       { "survey", handle_survey, true },
+	{ "replace", handle_replace, true },   { "stop", handle_stop, true },
+	{ "counter", handle_counter, true },   { "entries", handle_entries, true },
+	{ "write", handle_write, true },       { "manifest", handle_manifest, true },
+	{ "register", handle_register, true },
 };
 
 static json_t *dispatch(struct daemon *daemon, json_t *request, bool is_root)

@@ -1,5 +1,6 @@
 #include "state.h"
 
+#include <bpf/bpf.h>
 #include <endian.h>
 #include <errno.h>
 #include <string.h>
@@ -52,6 +53,19 @@ static void list_entry(void *context, const __u64 *key, unsigned int length, uin
 	json_array_append_new(listing->entries, entry);
 }
 
+static void list_rows(const struct hp_table *table, json_t *entries)
+{
+	hp_dict_for_each(uint32_t, word, &table->entries) {
+		const struct hp_row *row = hp_dict_key(&table->entries, word);
+		json_t *entry = describe_choice(table, *word);
+
+		json_object_set_new(entry, "key", hex(row->value, table->key_width));
+		json_object_set_new(entry, "mask", hex(row->mask, table->key_width));
+		json_object_set_new(entry, "priority", json_integer(row->priority));
+		json_array_append_new(entries, entry);
+	}
+}
+
 json_t *state_entries(struct instance *instance, json_t *request)
 {
 	struct listing listing = { named_table(instance, request), NULL };
@@ -64,7 +78,10 @@ json_t *state_entries(struct instance *instance, json_t *request)
 		return NULL;
 	}
 	listing.entries = json_array();
-	hp_table_each(listing.table, list_entry, &listing);
+	if (listing.table->list.first)
+		list_rows(listing.table, listing.entries);
+	else
+		hp_table_each(listing.table, list_entry, &listing);
 	return json_pack("{s:o, s:o}", "entries", listing.entries, "default",
 			 describe_choice(listing.table, *listing.table->default_word));
 }
@@ -101,5 +118,31 @@ json_t *state_counter(struct instance *instance, json_t *request)
 		return json_pack("{s:I}", "count", (json_int_t)count);
 	}
 	hp_fail(EINVAL, "the program has no such counter");
+	return NULL;
+}
+
+json_t *state_register(struct instance *instance, json_t *request)
+{
+	const char *wanted = "", *text = NULL, *name, *symbol;
+	uint8_t value[HP_MAX_DATA_BYTES] = { 0 };
+	int index = -1, width, map;
+	json_t *array;
+	size_t number;
+
+	json_unpack(request, "{s:s, s:i, s?s}", "name", &wanted, "index", &index, "value", &text);
+	json_array_foreach(json_object_get(instance->program->manifest, "registers"), number,
+			   array) {
+		if (json_unpack(array, "{s:s, s:s, s:i}", "name", &name, "symbol", &symbol, "width",
+				&width) ||
+		    strcmp(name, wanted) || width < 1 || width > 8 * HP_MAX_DATA_BYTES)
+			continue;
+		map = hp_program_map(instance->program, symbol);
+		if (text && (hp_from_hex(text, value, sizeof(value)) < 0 ||
+			     bpf_map_update_elem(map, &index, value, BPF_ANY)))
+			break;
+		if (!bpf_map_lookup_elem(map, &index, value))
+			return json_pack("{s:o}", "value", hex(value, width));
+	}
+	hp_fail(EINVAL, "the program has no such register");
 	return NULL;
 }

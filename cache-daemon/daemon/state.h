@@ -1,4 +1,5 @@
-/* Requests about a program's own tables and counters. Entries are as the manifest has them. */
+/* Requests about a program's own tables, counters and registers. Entries are as the manifest has
+ * them. */
 #pragma once
 
 #include "instance.h"
@@ -11,3 +12,6 @@ json_t *state_write(struct instance *instance, json_t *request);
 
 /* The sum of both tiers. */
 json_t *state_counter(struct instance *instance, json_t *request);
+
+/* Values are little-endian. */
+json_t *state_register(struct instance *instance, json_t *request);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import socket
 import subprocess
@@ -25,6 +26,8 @@ RUN_DIR = Path("/run/hairpin")
 
 _ANSWER_SECONDS = 120
 _CATCH_UP_SECONDS = 120
+_NUMBERED = re.compile(r"([0-9]{1,9})@(.+)")
+_HIGHEST_PORT = 510
 
 Report = dict[str, Any]
 
@@ -162,6 +165,11 @@ def _command() -> list[str]:
 
 def _configure(interfaces: Sequence[str], options: Options, build: Build | None = None) -> Report:
     require_root("hairpin up")
+    numbered = [_NUMBERED.fullmatch(each) for each in interfaces]
+    numbers = [int(found[1]) if found else at for at, found in enumerate(numbered)]
+    interfaces = [
+        found[2] if found else name for found, name in zip(numbered, interfaces, strict=True)
+    ]
     if not build:
         may_offload = options.mode in (Mode.AUTO, Mode.OFFLOAD)
         ports = sum(may_offload and driver_of(each).is_nfp for each in interfaces)
@@ -179,7 +187,8 @@ def _configure(interfaces: Sequence[str], options: Options, build: Build | None 
         "manifest": build.manifest,
         "card": {"messages": options.card_messages}
         | {name: text for name, text in for_card.items() if text},
-        "ports": list(interfaces),
+        "ports": interfaces,
+        **_numbers(numbers, any(numbered), json.loads(build.manifest)),
         "mode": options.mode,
         "waive": list(options.waive),
         "bypass": [
@@ -191,3 +200,13 @@ def _configure(interfaces: Sequence[str], options: Options, build: Build | None 
         "survey_ms": round(options.survey_seconds * 1000),
         "event_buffer": options.event_buffer_bytes,
     }
+
+
+def _numbers(numbers: list[int], are_chosen: bool, manifest: Report) -> Report:
+    if not manifest["numbers_ports"]:
+        if are_chosen:
+            raise HairpinError("only v1model's ports are numbered; this program's are ifindexes")
+        return {}
+    if len(set(numbers)) < len(numbers) or max(numbers, default=0) > _HIGHEST_PORT:
+        raise HairpinError(f"each port needs a number of its own, from 0 to {_HIGHEST_PORT}")
+    return {"numbers": numbers}

@@ -2,13 +2,24 @@
 
 import re
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import NamedTuple
 
+from hairpin_p4 import masks
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.manifest import Manifest, pack
+from hairpin_p4.masks import Masked
 from hairpin_p4.source import suggestion
 
-KeyValue = int | tuple[int, int]
-"""A value, or a value and a prefix length. A bare value matches itself alone."""
+KeyValue = int | tuple[int, int] | Masked | range
+"""A value, a value and a prefix length, a masked value, or a range. A bare value matches itself."""
+
+
+class Change(NamedTuple):
+    """An entry as the manifest has them. With no key it is the default; with no action it goes."""
+
+    table: str
+    entry: Manifest
+
 
 _MAC = re.compile(r"[0-9a-f]{2}([:-][0-9a-f]{2}){5}", re.IGNORECASE)
 
@@ -26,11 +37,47 @@ def number(text: str) -> int:
 
 
 def key_value(text: str) -> KeyValue:
+    """Also VALUE/LENGTH, VALUE&&&MASK, and LOW..HIGH or LOW->HIGH."""
+    value, ampersands, mask = text.partition("&&&")
+    if ampersands:
+        return Masked(number(value), number(mask))
+    low, dots, high = text.replace("->", "..").partition("..")
+    if dots:
+        return range(number(low), number(high) + 1)
     value, slash, length = text.partition("/")
     return (number(value), number(length)) if slash else number(value)
 
 
-def changeable(manifest: Manifest, name: str, *, default: bool = False) -> Manifest:
+def addition(
+    manifest: Manifest,
+    name: str,
+    keys: dict[str, KeyValue],
+    action: str,
+    data: dict[str, int],
+    priority: int = 0,
+) -> list[Change]:
+    """A range takes several rows."""
+    table = _changeable(manifest, name)
+    rows, chosen = _rows(table, keys, priority), _choice(table, action, data)
+    return [Change(table["name"], row | chosen) for row in rows]
+
+
+def removal(
+    manifest: Manifest, name: str, keys: dict[str, KeyValue], priority: int = 0
+) -> list[Change]:
+    table = _changeable(manifest, name)
+    return [Change(table["name"], row) for row in _rows(table, keys, priority)]
+
+
+def default(manifest: Manifest, name: str, action: str, data: dict[str, int]) -> list[Change]:
+    table = find(manifest["tables"], name, "table")
+    chosen = _choice(table, action, data)
+    if chosen != table["default"]:  # files often repeat a const default
+        _changeable(manifest, name, default=True)
+    return [Change(table["name"], chosen)]
+
+
+def _changeable(manifest: Manifest, name: str, *, default: bool = False) -> Manifest:
     """A table, unless its entries, or its default, are const."""
     table = find(manifest["tables"], name, "table")
     if table["const_default" if default else "const_entries"]:
@@ -50,6 +97,7 @@ def find(candidates: list[Manifest], name: str, kind: str) -> Manifest:
         [each for each in names if each == name],
         [each for each in names if each.endswith(f".{name}")],
         [each for each in names if flat(each) == flat(name) or name.endswith(f".{each}")],
+        [each for each in names if kind == "action" and name.endswith(f"_{each}")],
     ):
         if len(matches) == 1:
             return candidates[names.index(matches[0])]
@@ -59,34 +107,60 @@ def find(candidates: list[Manifest], name: str, kind: str) -> Manifest:
     raise HairpinError(f"there is no {kind} '{name}'{hint}")
 
 
-def key(table: Manifest, values: dict[str, KeyValue]) -> tuple[bytes, int]:
-    """The key's bytes, and its prefix length."""
+def _rows(table: Manifest, values: dict[str, KeyValue], priority: int) -> list[Manifest]:
     if not table["keys"]:
         raise HairpinError(f"{table['name']} has no key, and so no entries")
-    width = length = table["key_width"]
-    packed = 0
-    for field, given in _match_up(table["keys"], values, "key"):
-        value, kept = given if isinstance(given, tuple) else (given, field["width"])
-        ignored = field["width"] - kept
-        if ignored and (field["match_kind"] != "lpm" or not 0 <= kept <= field["width"]):
-            raise HairpinError(f"{field['name']} cannot have a prefix of {kept} bits")
-        if value % (1 << ignored):
-            raise HairpinError(f"{field['name']} has bits set beyond its prefix of {kept}")
-        packed |= _place(field, value, width)
-        length -= ignored
-    return pack(packed, width), length
+    if not 0 <= priority <= masks.MAX_PRIORITY or (priority and "list" not in table):
+        raise HairpinError(f"{table['name']} cannot have a priority of {priority}")
+    width = table["key_width"]
+    fields = [
+        (width - field["offset"] - field["width"], _alternatives(field, given))
+        for field, given in _match_up(table["keys"], values, "key")
+    ]
+    try:
+        rows = masks.rows(fields)
+    except ValueError as error:
+        raise HairpinError(str(error)) from None
+    return [
+        {"key": pack(value, width).hex()}
+        | (
+            {"mask": pack(mask, width).hex(), "priority": priority}
+            if "list" in table
+            else {"prefix_length": mask.bit_count()}
+        )
+        for value, mask in rows
+    ]
 
 
-def choice(table: Manifest, name: str, values: dict[str, int]) -> tuple[int, bytes]:
-    """The action's index, and its data."""
+def _alternatives(field: Manifest, given: KeyValue) -> list[Masked]:
+    name, width, kind = field["name"], field["width"], field["match_kind"]
+    match given:
+        case int():
+            return [masks.of_prefix(_fitting(field, given), width, width)]
+        case range() if kind == "range" and given.start < given.stop:
+            low, high = _fitting(field, given.start), _fitting(field, given.stop - 1)
+            return list(masks.of_range(low, high, width))
+        case Masked(value, mask) if kind in ("ternary", "range") or (
+            kind == "optional" and mask in (0, (1 << width) - 1)
+        ):
+            return [Masked(_fitting(field, value) & mask, _fitting(field, mask))]
+        case range() | Masked():
+            raise HairpinError(f"the {kind} key {name} cannot match that")
+    value, length = given
+    if length != width and (kind not in ("lpm", "ternary") or not 0 <= length < width):
+        raise HairpinError(f"{name} cannot have a prefix of {length} bits")
+    if _fitting(field, value) % (1 << width - length):
+        raise HairpinError(f"{name} has bits set beyond its prefix of {length}")
+    return [masks.of_prefix(value, length, width)]
+
+
+def _choice(table: Manifest, name: str, values: dict[str, int]) -> Manifest:
     action = find(table["actions"], name, "action")
-    pairs = _match_up(action["parameters"], dict(values), "parameter")
     packed = 0
-    for field, value in pairs:
-        if isinstance(value, tuple):
-            raise HairpinError(f"{field['name']} takes a value, not a prefix")
-        packed |= _place(field, value, action["bits"])
-    return table["actions"].index(action), pack(packed, action["bits"])
+    for field, value in _match_up(action["parameters"], dict(values), "parameter"):
+        assert isinstance(value, int)
+        packed |= _fitting(field, value) << action["bits"] - field["offset"] - field["width"]
+    return {"action": table["actions"].index(action), "data": pack(packed, action["bits"]).hex()}
 
 
 def show(table: Manifest, entry: Manifest) -> Manifest:
@@ -96,14 +170,25 @@ def show(table: Manifest, entry: Manifest) -> Manifest:
     for field in table["keys"] if "key" in entry else ():
         keys[field["name"]] = _text(field, entry["key"])
         if field["match_kind"] == "lpm":
-            keys[field["name"]] += f"/{entry['prefix_length'] - field['offset']}"
+            length = (
+                _bits(field, entry["mask"]).bit_count()
+                if "mask" in entry
+                else entry["prefix_length"] - field["offset"]
+            )
+            keys[field["name"]] += f"/{length}"
+        elif "mask" in entry and _bits(field, entry["mask"]).bit_count() < field["width"]:
+            keys[field["name"]] += f"&&&{_bits(field, entry['mask']):#x}"
     data = {field["name"]: _text(field, entry["data"]) for field in action["parameters"]}
-    return {"keys": keys, "action": action["name"], "data": data}
+    return {"keys": keys, "action": action["name"], "data": data, "priority": entry.get("priority")}
+
+
+def _bits(field: Manifest, packed: str) -> int:
+    below = 4 * len(packed) - field["offset"] - field["width"]
+    return int(int(packed, 16) >> below & (1 << field["width"]) - 1)
 
 
 def _text(field: Manifest, packed: str) -> str:
-    width = field["width"]
-    value = int(packed, 16) >> 4 * len(packed) - field["offset"] - width & (1 << width) - 1
+    width, value = field["width"], _bits(field, packed)
     if width == 32 and field.get("match_kind") == "lpm":
         return str(IPv4Address(value))
     if width == 128:
@@ -115,14 +200,17 @@ def _match_up(
     fields: list[Manifest], values: dict[str, KeyValue], kind: str
 ) -> list[tuple[Manifest, KeyValue]]:
     given = {find(fields, name, kind)["name"]: value for name, value in values.items()}
-    if missing := [field["name"] for field in fields if field["name"] not in given]:
-        raise HairpinError(f"no value is given for the {kind} {missing[0]}")
     if len(given) < len(values):
         raise HairpinError(f"a {kind} is given twice")
+    for field in fields:
+        if field.get("match_kind") in ("ternary", "range", "optional"):
+            given.setdefault(field["name"], Masked(0, 0))
+    if missing := [field["name"] for field in fields if field["name"] not in given]:
+        raise HairpinError(f"no value is given for the {kind} {missing[0]}")
     return [(field, given[field["name"]]) for field in fields]
 
 
-def _place(field: Manifest, value: int, total_width: int) -> int:
+def _fitting(field: Manifest, value: int) -> int:
     if not 0 <= value < 1 << field["width"]:
         raise HairpinError(f"{value:#x} does not fit in {field['name']}, of {field['width']} bits")
-    return int(value << (total_width - field["offset"] - field["width"]))
+    return value

@@ -44,19 +44,27 @@ class LoadedProgram:
         self.manifest = manifest
         self._program, self._code = program, code
 
-    def add(self, table: str, keys: dict[str, KeyValue], action: str, data: dict[str, int]) -> None:
-        """Add an entry, or change the one with this key."""
-        described, handle = self._table(table)
-        key, choice = entries.key(described, keys), entries.choice(described, action, data)
-        checked(library().hp_table_set(handle, *key, *choice))
+    def add(
+        self,
+        table: str,
+        keys: dict[str, KeyValue],
+        action: str,
+        data: dict[str, int],
+        priority: int = 0,
+    ) -> None:
+        """Add an entry, or change the one with this key and priority."""
+        self.write(entries.addition(self.manifest, table, keys, action, data, priority))
 
-    def remove(self, table: str, keys: dict[str, KeyValue]) -> None:
-        described, handle = self._table(table)
-        checked(library().hp_table_remove(handle, *entries.key(described, keys)))
+    def remove(self, table: str, keys: dict[str, KeyValue], priority: int = 0) -> None:
+        self.write(entries.removal(self.manifest, table, keys, priority))
 
     def set_default(self, table: str, action: str, data: dict[str, int]) -> None:
-        described, handle = self._table(table, default=True)
-        checked(library().hp_table_set_default(handle, *entries.choice(described, action, data)))
+        self.write(entries.default(self.manifest, table, action, data))
+
+    def write(self, changes: list[entries.Change]) -> None:
+        for table, entry in changes:
+            handle = library().hp_program_table(self._program, table.encode())
+            checked(library().hp_table_write_text(handle, json.dumps(entry).encode()))
 
     def counter(self, name: str, index: int) -> int:
         symbol = entries.find(self.manifest["counters"], name, "counter")["symbol"]
@@ -77,10 +85,6 @@ class LoadedProgram:
         verdict = _VERDICTS[outcome] if outcome < len(_VERDICTS) else "aborted"
         ports = {"pass": port, "tx": port, "redirect": _PREFIX.unpack_from(buffer)[1]}
         return Result(verdict, None, ports.get(verdict), output)
-
-    def _table(self, name: str, *, default: bool = False) -> tuple[Manifest, int]:
-        table = entries.changeable(self.manifest, name, default=default)
-        return table, library().hp_program_table(self._program, table["name"].encode())
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import find_program, read_text
+from hairpin_p4.manifest import Manifest
+from hairpin_p4.masks import Masked
 from hairpin_p4.source import suggestion
 
 from . import entries
@@ -67,7 +69,13 @@ def _execute(words: list[str], place: str, program: LoadedProgram, traffic: _Tra
         case ["add", table, *rest]:
             keys, action, data = _action(" ".join(rest))
             described = entries.find(program.manifest["tables"], table.strip('"'), "table")
-            program.add(described["name"], _keys(keys, described["keys"]), action, data)
+            parameters = entries.find(described["actions"], action, "action")["parameters"]
+            data = data or {each["name"]: 0 for each in parameters}
+            # Without priorities in the table, one that is given decides nothing.
+            priority = (
+                int(rest[0]) if "list" in described and re.fullmatch(r"[0-9]{1,10}", rest[0]) else 0
+            )
+            program.add(described["name"], _keys(keys, described["keys"]), action, data, priority)
         case ["setdefault", table, *rest]:
             program.set_default(table.strip('"'), *_action(" ".join(rest))[1:])
         case ["wait"]:
@@ -93,7 +101,7 @@ def _port(text: str) -> int:
 
 def _pairs(text: str) -> dict[str, str]:
     pairs = _PAIR.findall(text)
-    # A priority may come first. Without ternary keys it decides nothing.
+    # A priority may come first.
     if not re.fullmatch(r"\d*[\s,]*", _PAIR.sub("", text)) or len(dict(pairs)) < len(pairs):
         raise HairpinError(f"expected NAME:VALUE for each of some names, found '{text}'")
     return dict(pairs)
@@ -107,19 +115,33 @@ def _action(text: str) -> tuple[str, str, dict[str, int]]:
     return call["before"], call["action"], data
 
 
-def _keys(text: str, fields: list[dict[str, str]]) -> dict[str, KeyValue]:
+def _keys(text: str, fields: list[Manifest]) -> dict[str, KeyValue]:
     by_position = {f"key.field{at}": each["name"] for at, each in enumerate(fields)}
     keys: dict[str, KeyValue] = {}
     for written, value in _pairs(text).items():
-        name = by_position.get(written, written)
-        if value.startswith("0x") and value.endswith("*"):
-            width = int(entries.find(fields, name, "key")["width"])
-            known = value.rstrip("*")
-            ignored = 4 * (len(value) - len(known))
-            keys[name] = (entries.number(f"{known}0") >> 4 << ignored, width - ignored)
-        else:
+        name = by_position.get(written, re.sub(r"\$(\d+)", r"[\1]", written))
+        field = entries.find(fields, name, "key")
+        if not re.fullmatch(r"0x[0-9a-fA-F]*\*[0-9a-fA-F*]*", value):
             keys[name] = entries.key_value(value)
+            if written in by_position and "/" in value:
+                keys[name] = _from_memory(value, field["width"])
+            continue
+        known = entries.number(value.replace("*", "0"))
+        ignored = int("".join("f" if digit == "*" else "0" for digit in value), 16)
+        if field["match_kind"] != "ternary" and not ignored & ignored + 1:
+            keys[name] = known, field["width"] - ignored.bit_length()
+        else:
+            keys[name] = Masked(known, (1 << field["width"]) - 1 & ~ignored)
     return keys
+
+
+def _from_memory(prefix: str, width: int) -> KeyValue:
+    """p4c's eBPF tests give a prefix as the little-endian number that its bytes make."""
+    value, _, length = prefix.partition("/")
+    number = entries.number(value)
+    if width % 8 == 0 and 0 <= number < 1 << width:
+        number = int.from_bytes(number.to_bytes(width // 8, "little"))
+    return number, entries.number(length)
 
 
 def _compare(traffic: _Traffic) -> list[str]:

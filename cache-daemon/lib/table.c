@@ -126,7 +126,8 @@ static void release_word(struct hp_table *table, uint32_t word)
 
 static int check_length(const struct hp_table *table, unsigned int length)
 {
-	if (length > table->key_width || (table->is_hash && length < table->key_width))
+	if (table->list.first || length > table->key_width ||
+	    (table->is_hash && length < table->key_width))
 		return hp_fail(EINVAL, "%s: no entry can have a prefix of %u bits", table->name,
 			       length);
 	return 0;
@@ -212,6 +213,35 @@ int hp_table_remove(struct hp_table *table, const uint8_t *key, unsigned int len
 	release_word(table, *entry);
 	hp_dict_remove(&table->entries, entry);
 	tell_watchers(table, prefix.words, length);
+	return 0;
+}
+
+/* With no data, the row is removed. */
+static int write_row(struct hp_table *table, const struct hp_row *row, unsigned int action,
+		     const uint8_t *data)
+{
+	size_t size = table->list.key_words * sizeof(__u64);
+	uint32_t *entry = hp_dict_find(&table->entries, row), old = entry ? *entry : 0, word;
+	__u64 key[2 * HP_MAX_KEY_BITS / 64];
+
+	memcpy(key, make_prefix(table, row->value, table->key_width).words, size);
+	memcpy((uint8_t *)key + size, make_prefix(table, row->mask, table->key_width).words, size);
+	if (!data) {
+		if (!entry)
+			return hp_fail(ENOENT, "%s: there is no such entry", table->name);
+		hp_list_remove(&table->list, key, row->priority);
+		hp_dict_remove(&table->entries, entry);
+	} else {
+		if (check_action(table, action))
+			return -EINVAL;
+		word = take_word(table, action, data);
+		if (!word || !hp_list_set(&table->list, key, row->priority, word)) {
+			release_word(table, word);
+			return full(table);
+		}
+		*(uint32_t *)hp_dict_add(&table->entries, row) = word;
+	}
+	release_word(table, old);
 	return 0;
 }
 
@@ -331,6 +361,7 @@ void hp_put_bits(uint8_t *bytes, unsigned int offset, unsigned int width, uint64
 
 void hp_table_destroy(struct hp_table *table)
 {
+	hp_list_destroy(&table->list);
 	hp_hash_destroy(&table->hash);
 	hp_trie_destroy(&table->trie);
 	hp_dict_clear(&table->entries);
@@ -375,6 +406,12 @@ static int unpack_structure(struct hp_table *table, json_t *description, uint8_t
 	table->record_uses = HP_DICT(bytes, sizeof(struct record_use));
 	table->unused_records = (struct hp_arena){ 1, count };
 
+	if (!json_unpack(description, "{s:{s:i, s:i}}", "list", "rows", &table->list.row_count,
+			 "key_words", &table->list.key_words)) {
+		table->list.first = index;
+		hp_list_init(&table->list);
+		return 0;
+	}
 	table->is_hash = !json_unpack(description, "{s:{s:i, s:i, s:i}}", "hash", "bucket_bits",
 				      &hash->bucket_bits, "nodes", &hash->node_count, "key_words",
 				      &hash->key_words);
@@ -395,20 +432,34 @@ static int unpack_structure(struct hp_table *table, json_t *description, uint8_t
 
 int hp_table_write(struct hp_table *table, json_t *entry)
 {
-	uint8_t key[HP_MAX_KEY_BYTES] = { 0 }, data[HP_MAX_DATA_BYTES] = { 0 };
-	const char *key_hex = NULL, *data_hex = NULL;
+	const char *key_hex = NULL, *mask_hex = "", *data_hex = NULL;
+	uint8_t data[HP_MAX_DATA_BYTES] = { 0 };
 	int action = -1, length = 0;
+	struct hp_row row = { 0 };
 
-	if (json_unpack(entry, "{s?s, s?i, s?i, s?s}", "key", &key_hex, "prefix_length", &length,
-			"action", &action, "data", &data_hex) ||
-	    hp_from_hex(key_hex ?: "", key, sizeof(key)) < 0 ||
+	if (json_unpack(entry, "{s?s, s?i, s?s, s?i, s?i, s?s}", "key", &key_hex, "prefix_length",
+			&length, "mask", &mask_hex, "priority", &row.priority, "action", &action,
+			"data", &data_hex) ||
+	    hp_from_hex(key_hex ?: "", row.value, bytes_for(table->key_width)) < 0 ||
+	    hp_from_hex(mask_hex, row.mask, bytes_for(table->key_width)) < 0 ||
 	    hp_from_hex(data_hex ?: "", data, sizeof(data)) < 0)
 		return hp_fail(EINVAL, "%s: an entry is malformed", table->name);
 	if (!key_hex)
 		return hp_table_set_default(table, action, data);
+	if (table->list.first)
+		return write_row(table, &row, action, data_hex ? data : NULL);
 	if (!data_hex)
-		return hp_table_remove(table, key, length);
-	return hp_table_set(table, key, length, action, data);
+		return hp_table_remove(table, row.value, length);
+	return hp_table_set(table, row.value, length, action, data);
+}
+
+int hp_table_write_text(struct hp_table *table, const char *text)
+{
+	json_t *entry = json_loads(text, 0, NULL);
+	int err = hp_table_write(table, entry);
+
+	json_decref(entry);
+	return err;
 }
 
 int hp_table_init(struct hp_table *table, json_t *description, void *memory, size_t size)
@@ -424,7 +475,9 @@ int hp_table_init(struct hp_table *table, json_t *description, void *memory, siz
 			&default_action) ||
 	    unpack_actions(table, actions) || unpack_structure(table, description, memory, size))
 		return hp_fail(EINVAL, "the manifest does not describe this program's tables");
-	table->entries = HP_DICT(bytes_for(table->key_width) + sizeof(uint16_t), sizeof(uint32_t));
+	table->entries = HP_DICT(table->list.first ? sizeof(struct hp_row) :
+						     bytes_for(table->key_width) + sizeof(uint16_t),
+				 sizeof(uint32_t));
 
 	json_array_foreach(entries, i, entry)
 		if ((err = hp_table_write(table, entry)))

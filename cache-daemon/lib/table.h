@@ -10,6 +10,7 @@
 
 #include "dict.h"
 #include "hash.h"
+#include "list.h"
 #include "trie.h"
 
 #define HP_MAX_KEY_BYTES (HP_MAX_KEY_BITS / 8)
@@ -30,6 +31,11 @@ struct hp_watcher {
 	struct hp_watcher *next;
 };
 
+struct hp_row {
+	uint8_t value[HP_MAX_KEY_BYTES], mask[HP_MAX_KEY_BYTES];
+	uint32_t priority;
+};
+
 struct hp_table {
 	const char *name, *role;
 	json_t *description;
@@ -40,8 +46,9 @@ struct hp_table {
 	bool is_hash;
 	struct hp_hash hash;
 	struct hp_trie trie;
+	struct hp_list list; /* such a table is written only by hp_table_write() */
 
-	struct hp_dict entries; /* key and prefix length -> word */
+	struct hp_dict entries; /* key and prefix length, or struct hp_row -> word */
 	uint32_t entries_by_length[HP_MAX_KEY_BITS + 1];
 
 	/* Entries with the same data share a record, which keeps the hot ones in the CPU's cache.
@@ -68,6 +75,7 @@ int hp_table_set_default(struct hp_table *table, unsigned int action, const uint
 
 /* An entry as the manifest has it. With no key it is the default; with no action, it is removed. */
 int hp_table_write(struct hp_table *table, json_t *entry);
+int hp_table_write_text(struct hp_table *table, const char *text);
 
 /*
  * After -ENOSPC from an LPM table: keep a shorter prefix from catching the key's traffic, by

@@ -38,7 +38,9 @@ def _parse(parser: Callable[[str], Parsed], text: str) -> Parsed:
 
 @app.command()
 def up(
-    interfaces: Annotated[list[str], typer.Argument(metavar="IFACE...", help="The ports.")],
+    interfaces: Annotated[
+        list[str], typer.Argument(metavar="IFACE...", help="The ports; for v1model also N@IFACE.")
+    ],
     program: ProgramOption = "router",
     include: IncludeDirs = None,
     mode: Annotated[Mode, typer.Option(help="auto takes the best for each port.")] = Mode.AUTO,

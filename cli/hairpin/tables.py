@@ -1,6 +1,7 @@
 """The commands that read and change a running program's own state."""
 
 from itertools import takewhile
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from hairpin_daemon.entries import KeyValue
 from .common import Json, print_json
 
 Table = Annotated[str, typer.Argument(metavar="TABLE", help="Its P4 name, or that name's end.")]
+Priority = Annotated[int, typer.Option(min=0, help="With ternary or range keys: the highest wins.")]
 
 app = typer.Typer()
 table_app = typer.Typer(help="Read and change the running program's tables.", no_args_is_help=True)
@@ -22,21 +24,24 @@ app.add_typer(table_app, name="table")
 def add(
     table: Table,
     words: Annotated[list[str], typer.Argument(metavar="KEY=VALUE... ACTION [NAME=VALUE...]")],
+    priority: Priority = 0,
 ) -> None:
     """Add an entry, or change the one with this key.
 
     Example: sudo hairpin table add routes dst=10.0.0.0/8 send port=3 mac=02:00:00:00:00:01
     """
     keys = list(takewhile(lambda word: "=" in word, words))
-    state.add(table, _keys(keys), *_action(words[len(keys) :]))
+    state.add(table, _keys(keys), *_action(words[len(keys) :]), priority)
 
 
 @table_app.command()
 def delete(
-    table: Table, keys: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")]
+    table: Table,
+    keys: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")],
+    priority: Priority = 0,
 ) -> None:
     """Remove an entry."""
-    state.remove(table, _keys(keys))
+    state.remove(table, _keys(keys), priority)
 
 
 @table_app.command()
@@ -45,6 +50,17 @@ def default(
 ) -> None:
     """Set what a miss does."""
     state.set_default(table, *_action(words))
+
+
+@table_app.command()
+def load(
+    file: Annotated[Path, typer.Argument(help="Runtime JSON, or simple_switch_CLI commands.")],
+) -> None:
+    """Write all of a file's entries, or none.
+
+    Example: sudo hairpin table load s1-runtime.json
+    """
+    print(f"entries written: {state.load(file)}")
 
 
 @table_app.command("list")
@@ -74,6 +90,27 @@ def counter(
         print(*(f"{index} {count}" for index, count in counts.items()), sep="\n")
 
 
+@app.command()
+def register(
+    name: Annotated[str, typer.Argument(metavar="REGISTER", help="Its P4 name.")],
+    words: Annotated[list[str], typer.Argument(metavar="INDEX[=VALUE]...")],
+    as_json: Json = False,
+) -> None:
+    """Read elements of the running program's registers, or set them.
+
+    Example: sudo hairpin register seen 0 1=0xff
+    """
+    parts = [word.partition("=") for word in words]
+    wanted = [
+        (at, entries.number(at), entries.number(new) if sets else None) for at, sets, new in parts
+    ]
+    held = {text: state.access_register(name, index, value) for text, index, value in wanted}
+    if as_json:
+        print_json({"values": held})
+    else:
+        print(*(f"{index} {value}" for index, value in held.items()), sep="\n")
+
+
 def _pairs(words: list[str]) -> dict[str, str]:
     pairs = {name: value for name, _, value in (word.rpartition("=") for word in words)}
     if "" in pairs or len(pairs) < len(words):
@@ -95,4 +132,5 @@ def _line(entry: Report) -> str:
     keys, data = (
         [f"{name}={value}" for name, value in entry[at].items()] for at in ("keys", "data")
     )
-    return " ".join([*keys, entry["action"], *data])
+    priority = [f"--priority {entry['priority']}"] * bool(entry["priority"])
+    return " ".join([*keys, entry["action"], *data, *priority])

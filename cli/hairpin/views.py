@@ -26,7 +26,8 @@ def print_status(status: Report) -> None:
     for port in status["ports"]:
         vlans = f", VLANs: {len(port['vlans'])}" if port["vlans"] else ""
         mode = f"{'offloaded, then ' * bool(port['card'])}{port['host_mode']} XDP"
-        print(f"port {port['name']}: {mode}, driver {port['driver']}{vlans}")
+        number = f"{port['number']}@" * status["numbers_ports"]
+        print(f"port {number}{port['name']}: {mode}, driver {port['driver']}{vlans}")
         if port["card"]:
             _print_card(port["card"])
         for note in port["notes"]:

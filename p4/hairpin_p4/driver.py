@@ -1,10 +1,11 @@
 """Runs the phases in order."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from pprint import pformat
@@ -122,7 +123,11 @@ def lower_program(
     path = find_program(program)
     source = clang.preprocess(path, include_dirs)
     with reporting(source):
-        pipeline = lower(check(parse(source), source), path.stem)
+        pipeline = lower(check(parse(source), source), source, path.stem)
+        for warning in pipeline.warnings:
+            logging.getLogger("hairpin").warning(
+                replace(source.diagnose(warning), severity="warning")
+            )
         return Lowered(source, pipeline, place(pipeline, card) if card else None)
 
 

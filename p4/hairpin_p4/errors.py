@@ -17,12 +17,13 @@ class Diagnostic:
     length: int
     source_line: str
     message: str
+    severity: str = "error"
 
     def __str__(self) -> str:
         before = self.source_line[: self.column - 1]
         indent = "".join("\t" if character == "\t" else " " for character in before)
         return (
-            f"{self.file}:{self.line}:{self.column}: error: {self.message}\n"
+            f"{self.file}:{self.line}:{self.column}: {self.severity}: {self.message}\n"
             f"{self.line:5} | {self.source_line}\n"
             f"      | {indent}{'^' * max(self.length, 1)}"
         )

@@ -33,6 +33,11 @@ def describe(pipeline: Pipeline, placement: Placement | None = None) -> Manifest
             }
             for each in pipeline.counters
         ],
+        "registers": [
+            {"name": each.name, "symbol": each.identifier, "size": each.size, "width": each.width}
+            for each in pipeline.registers
+        ],
+        "numbers_ports": pipeline.numbers_ports,
         "card": _card(pipeline, placement) if placement else None,
     }
 
@@ -68,7 +73,11 @@ def _table(table: Table) -> Manifest:
         "entries": [
             {
                 "key": pack(entry.key, table.key_width).hex(),
-                "prefix_length": entry.prefix_length,
+                **(
+                    {"mask": pack(entry.mask, table.key_width).hex(), "priority": entry.priority}
+                    if table.has_priorities
+                    else {"prefix_length": entry.prefix_length}
+                ),
                 **choice(entry.choice),
             }
             for entry in table.entries

@@ -18,6 +18,8 @@ MAX_BYTES = 1 << 29
 _CELLS_FOR_WORST_CASE = 1 << 22
 _CELLS_FOR_SHORT_PREFIX = 8
 _CELLS_FOR_LONG_PREFIX = 64
+_ROWS_FOR_RANGE = 16
+_MOST_ROWS = 1 << 23  # bpf_loop's limit
 _LARGE = 1 << 16
 
 
@@ -46,8 +48,20 @@ class Hash:
 
 
 @dataclass(frozen=True)
+class List:
+    """Rows of a value and a mask, which are tried in order of priority."""
+
+    rows: int
+    key_words: int
+
+    @property
+    def bytes(self) -> int:
+        return 8 + self.rows * 8 * (1 + 2 * self.key_words)
+
+
+@dataclass(frozen=True)
 class Structure:
-    index: Trie | Hash
+    index: Trie | Hash | List
     records: int
     record_bytes: int
 
@@ -62,8 +76,12 @@ class Structure:
 
 def choose(table: Table) -> Structure:
     width = table.key_width
-    if any(key.match_kind == "lpm" for key in table.keys):
-        index: Trie | Hash = _trie(width, table.size)
+    if table.has_priorities:
+        has_ranges = any(key.match_kind == "range" for key in table.keys)
+        rows = max(table.size * (_ROWS_FOR_RANGE if has_ranges else 1), len(table.entries))
+        index: Trie | Hash | List = List(_with_spares(rows), -(-width // WORD_WIDTH))
+    elif any(key.match_kind == "lpm" for key in table.keys):
+        index = _trie(width, table.size)
     elif width <= 16 or 1 << width <= 4 * table.size:
         index = Trie(width, 0, max(1 << width, 2))
     else:
@@ -72,6 +90,8 @@ def choose(table: Table) -> Structure:
 
     record_bits = max((action.bits for action in table.actions if not action.inline), default=0)
     records = _with_spares(table.size) if record_bits else 0
+    if isinstance(index, List) and index.rows > _MOST_ROWS:
+        raise ProgramError(table.span, "a table with priorities needs a smaller size")
     if records > 1 << (ENTRY_BITS - table.action_bits):
         raise ProgramError(table.span, "a table with so many actions needs a smaller size")
     return Structure(index, records, -(-record_bits // 64) * 8)

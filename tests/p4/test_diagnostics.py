@@ -50,22 +50,11 @@ CASES = [
         "f",
         "'f' does not return a value on every path",
     ),
-    (program(headers="h_t[2] h;"), "h_t[2]", "Hairpin does not support header stacks"),
     (program(fields="bit<7> a;"), "hdr.h", "h_t has 7 bits, which is not whole bytes"),
     (
         program(parser="state start { transition acept; }"),
         "acept",
         "there is no state 'acept'; did you mean 'accept'?",
-    ),
-    (
-        program(parser="state start { transition start; }"),
-        "start",
-        "Hairpin does not support parser loops (start -> start)",
-    ),
-    (
-        program("t.apply();", locals=TABLE.format("key = { hdr.h.a: ternary; } actions = { a; }")),
-        "hdr.h.a",
-        "Hairpin does not support ternary matches; use exact or lpm",
     ),
     (
         program(

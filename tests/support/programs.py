@@ -48,3 +48,28 @@ REFLECTOR = program(
             actions = { drop; reflect; } default_action = drop(); size = 100000;
         }""",
 )
+
+
+_V1MODEL = """\
+#include <v1model.p4>
+header h_t {{ {fields} }}
+struct headers_t {{ h_t h; }}
+struct empty_t {{}}
+parser P(packet_in packet, out headers_t hdr, inout empty_t meta, inout standard_metadata_t std) {{
+    state start {{ packet.extract(hdr.h); transition accept; }}
+}}
+control V(inout headers_t hdr, inout empty_t meta) {{ apply {{ {verify} }} }}
+control I(inout headers_t hdr, inout empty_t meta, inout standard_metadata_t std) {{
+{locals}
+apply {{ {ingress} }}
+}}
+control E(inout headers_t hdr, inout empty_t meta, inout standard_metadata_t std) {{ apply {{ {egress} }} }}
+control U(inout headers_t hdr, inout empty_t meta) {{ apply {{ {update} }} }}
+control D(packet_out packet, in headers_t hdr) {{ apply {{ packet.emit(hdr); }} }}
+V1Switch(P(), V(), I(), E(), U(), D()) main;
+"""
+
+
+def v1model(ingress="", *, fields="bit<8> a; bit<8> b;", **parts):
+    empty = dict.fromkeys(("locals", "verify", "egress", "update"), "")
+    return _V1MODEL.format(ingress=ingress, fields=fields, **empty | parts)

@@ -100,7 +100,7 @@ HP_INLINE __u32 hp_to_host(void)
 	return hp_pinned(XDP_PASS);
 }
 
-HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 verdict, __u32 port)
+HP_INLINE int hp_finish(HP_UNUSED struct xdp_md *ctx, __u32 verdict, HP_UNUSED __u32 port)
 {
 	return verdict;
 }

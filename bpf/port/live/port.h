@@ -27,7 +27,7 @@ HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
 
 HP_INLINE __u32 hp_ingress(const struct xdp_md *ctx)
 {
-	return hp_port.ifindex && !hp_port.is_bond ? hp_port.ifindex : ctx->ingress_ifindex;
+	return hp_port.ifindex && !hp_port.is_bond ? hp_port.number : ctx->ingress_ifindex;
 }
 
 HP_INLINE __u32 hp_length(struct xdp_md *ctx)

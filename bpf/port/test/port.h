@@ -28,7 +28,7 @@ HP_INLINE __u32 hp_length(struct xdp_md *ctx)
 	return bpf_xdp_get_buff_len(ctx) - HP_TEST_PREFIX_BYTES;
 }
 
-HP_INLINE int hp_cannot_reach(__u32 port)
+HP_INLINE int hp_cannot_reach(HP_UNUSED __u32 port)
 {
 	return 0;
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..source import ProgramError, Span, suggestion
 from . import tree, types
-from .conversions import convert
+from .conversions import cast, convert
 from .types import BOOL, VOID, Bindings, Placeholder, Type
 
 
@@ -27,6 +27,13 @@ def methods_of(receiver: tree.Expression) -> tuple[list[tree.Prototype], Binding
         case types.Header():
             results = {"isValid": BOOL, "setValid": VOID, "setInvalid": VOID}
             return [tree.Prototype(span, name, (), (), to) for name, to in results.items()], {}
+        case types.Union():
+            return [tree.Prototype(span, "isValid", (), (), BOOL)], {}
+        case types.Stack():
+            count = (tree.Variable(span, "count", types.INTEGER, ""),)
+            return [
+                tree.Prototype(span, at, (), count, VOID) for at in ("push_front", "pop_front")
+            ], {}
         case types.Extern(methods=methods):
             return [method for method in methods if method.name != type_.name], bindings
         case types.Signature(keyword="parser" | "control"):
@@ -75,7 +82,7 @@ def bind(
 
 def require_writable(value: tree.Expression) -> None:
     match value:
-        case tree.Member(base=base) | tree.Slice(base=base):
+        case tree.Member(base=base) | tree.Slice(base=base) | tree.Element(base=base):
             require_writable(base)
         case tree.Reference(target=tree.Variable(direction=direction)):
             if direction in ("in", ""):
@@ -136,6 +143,8 @@ def _pass(value: tree.Expression, parameter: tree.Variable, bindings: Bindings) 
     if isinstance(signature := types.unspecialise(wanted)[0], types.Signature):
         _require_signature(value, wanted, signature)
         return value
+    if wanted is types.INTEGER and isinstance(value, tree.Literal):
+        return cast(value.span, value, wanted)
     if not parameter.is_written_back:
         return convert(value, wanted)
     require_writable(value)

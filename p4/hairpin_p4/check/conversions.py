@@ -94,7 +94,7 @@ def _is_untyped(value: tree.Aggregate) -> bool:
 
 def _convert_aggregate(value: tree.Aggregate, wanted: Type) -> tree.Aggregate:
     parts = types.components(wanted)
-    if parts is None:
+    if parts is None or isinstance(wanted, types.Union):
         raise ProgramError(value.span, f"expected {wanted}, found a list")
     if len(parts) != len(value.items):
         message = f"{wanted} has {len(parts)} fields, but {len(value.items)} values are given"

@@ -4,13 +4,17 @@ import re
 from dataclasses import replace
 
 from ..parse import syntax
-from ..source import ProgramError, Span, suggestion, unsupported
+from ..source import ProgramError, Span, suggestion
 from . import calls, operators, tree, types
-from .conversions import UNTYPED_STRUCT, cast, constant_number, convert
+from .conversions import UNTYPED_STRUCT, as_number, cast, constant_number, convert
 from .scope import Meaning, Scope
 from .types import BOOL, INTEGER, Type
 
+MAX_STACK_FIELDS = 4096
+
+_INDEX = types.Bits(32)
 _NUMBER = re.compile(r"(?:(\d{1,9})([ws]))?(?:0([xobd]))?([0-9a-f_]{1,4200})", re.IGNORECASE)
+_SIZE_METHODS = ("minSizeInBits", "minSizeInBytes", "maxSizeInBits", "maxSizeInBytes")
 _RADIXES = {"x": 16, "o": 8, "b": 2, "d": 10}
 _SIMPLE_TYPES: dict[str, Type] = {
     "bit": types.Bits(1),
@@ -25,12 +29,11 @@ _SIMPLE_TYPES: dict[str, Type] = {
 def check_type(node: syntax.Type, scope: Scope) -> Type:
     match node:
         case syntax.StackType():
-            raise unsupported(node.span, "header stacks")
+            return _stack_type(node, scope)
         case syntax.SizedType(keyword=keyword):
-            if keyword.text == "varbit":
-                raise unsupported(node.span, "varbit")
             width = constant_number(check_expression(node.width, scope), "a width")
-            return operators.bits_type(node.width.span, width, signed=keyword.text == "int")
+            bits = operators.bits_type(node.width.span, width, signed=keyword.text == "int")
+            return types.Varbit(width) if keyword.text == "varbit" else bits
     arguments = tuple(check_type(argument, scope) for argument in node.arguments or ())
     if node.name.text == "tuple":
         return types.Tuple(arguments)
@@ -46,6 +49,19 @@ def check_type(node: syntax.Type, scope: Scope) -> Type:
     if isinstance(type_, types.Generic) and arguments:
         return types.Specialised(type_, arguments)
     return type_
+
+
+def _stack_type(node: syntax.StackType, scope: Scope) -> types.Stack:
+    size = constant_number(check_expression(node.size, scope), "a stack's size")
+    stack = types.Stack(check_type(node.element, scope), size)
+    if not types.is_data(stack.element):
+        raise ProgramError(node.element.span, f"a stack cannot hold {stack.element}")
+    if size < 1 or max(size, types.scalar_count(stack)) > MAX_STACK_FIELDS:
+        message = (
+            f"a stack has at least one element, and at most {MAX_STACK_FIELDS:,} fields in all"
+        )
+        raise ProgramError(node.size.span, message)
+    return stack
 
 
 def check_expression(node: syntax.Expression, scope: Scope) -> tree.Expression:
@@ -189,6 +205,8 @@ def _member(node: syntax.Member, scope: Scope) -> tree.Expression:
             raise ProgramError(node.name.span, message)
         return tree.Literal(node.span, enum, enum.members[name])
     base = check_expression(node.base, scope)
+    if isinstance(base.type, types.Stack):
+        return _stack_member(node, base, base.type, scope)
     fields = base.type.fields if isinstance(base.type, types.Struct) else {}
     if name not in fields:
         message = f"{base.type} has no field '{name}'{suggestion(name, fields)}"
@@ -196,13 +214,37 @@ def _member(node: syntax.Member, scope: Scope) -> tree.Expression:
     return _component(node.span, base, name, fields[name])
 
 
+def _stack_member(
+    node: syntax.Member, base: tree.Expression, stack: types.Stack, scope: Scope
+) -> tree.Expression:
+    span, name = node.span, node.name.text
+    next_index = tree.NextIndex(span, _INDEX, base)
+    last_index = tree.Binary(span, _INDEX, "-", next_index, tree.Literal(span, _INDEX, 1))
+    members = {
+        "size": tree.Literal(span, _INDEX, stack.size),
+        "nextIndex": next_index,
+        "lastIndex": last_index,
+        "next": tree.Element(span, stack.element, base, next_index),
+        "last": tree.Element(span, stack.element, base, last_index),
+    }
+    if name not in members:
+        raise ProgramError(node.name.span, f"{stack} has no '{name}'{suggestion(name, members)}")
+    if name in ("next", "last", "lastIndex") and scope.inside != "parser":
+        raise ProgramError(node.name.span, f"a stack's '{name}' is only for parsers")
+    return members[name]
+
+
 def _element(span: Span, base: tree.Expression, index: tree.Expression) -> tree.Expression:
-    if not isinstance(base.type, types.Tuple):
+    index = as_number(index)
+    if not isinstance(base.type, types.Tuple | types.Stack):
         raise ProgramError(span, f"{base.type} cannot be indexed")
-    position = constant_number(index, "a tuple's index")
-    if not 0 <= position < len(base.type.items):
+    is_computed = isinstance(index.type, types.Bits) and not isinstance(index, tree.Literal)
+    if isinstance(base.type, types.Stack) and is_computed:
+        return tree.Element(span, base.type.element, base, index)
+    position, parts = str(constant_number(index, "this index")), types.components(base.type) or {}
+    if position not in parts:
         raise ProgramError(index.span, f"{base.type} has no element {position}")
-    return _component(span, base, str(position), base.type.items[position])
+    return _component(span, base, position, parts[position])
 
 
 def _component(span: Span, base: tree.Expression, name: str, type_: Type) -> tree.Expression:
@@ -236,6 +278,8 @@ def _call(node: syntax.Call, scope: Scope) -> tree.Expression:
             overloads = meaning
         case _, tree.Action():
             overloads = [meaning]
+        case syntax.Member(name=name) as member, _ if name.text in _SIZE_METHODS:
+            return _size(node, member, scope)
         case syntax.Member(base=base, name=name), _:
             receiver = _receiver(base, scope)
             methods, bindings = calls.methods_of(receiver)
@@ -253,6 +297,22 @@ def _call(node: syntax.Call, scope: Scope) -> tree.Expression:
     call = tree.Call(node.span, types.substitute(callee.result, bindings), callee, receiver, bound)
     _check_placement(call, scope)
     return _static_assertion(call) if callee.name == "static_assert" else call
+
+
+def _size(call: syntax.Call, method: syntax.Member, scope: Scope) -> tree.Literal:
+    def bits(type_: Type) -> int:
+        if isinstance(type_, types.Varbit):
+            return type_.width if method.name.text.startswith("max") else 0
+        if (parts := types.components(type_)) is not None:
+            sizes = [0, *map(bits, parts.values())]
+            return max(sizes) if isinstance(type_, types.Union) else sum(sizes)
+        if call.arguments or (width := types.wire_width(type_)) is None:
+            raise ProgramError(call.span, f"{type_} has no such size")
+        return width
+
+    meaning = meaning_of(method.base, scope)
+    size = bits(meaning if isinstance(meaning, Type) else check_expression(method.base, scope).type)
+    return tree.Literal(call.span, INTEGER, size if "Bits" in method.name.text else (size + 7) // 8)
 
 
 def _receiver(node: syntax.Expression, scope: Scope) -> tree.Expression:
@@ -286,7 +346,11 @@ def _check_placement(call: tree.Call, scope: Scope) -> None:
     elif call.callee.name == "verify" and not call.receiver:
         what, places = "verify can only be called", ["parser"]
     else:
-        if call.receiver and isinstance(receiver, types.Header) and call.type is types.VOID:
+        if (
+            call.receiver
+            and isinstance(receiver, types.Header | types.Stack)
+            and call.type is types.VOID
+        ):
             calls.require_writable(call.receiver)
         return
     if scope.inside not in places:

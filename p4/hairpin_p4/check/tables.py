@@ -92,7 +92,12 @@ def _entry(node: syntax.Entry, table: tree.Table, scope: Scope) -> tree.Entry:
     if not table.keys:
         raise ProgramError(node.span, "a table with no key cannot have entries")
     keysets = check_keysets(node.keysets, [key.value for key in table.keys], scope)
-    return tree.Entry(node.span, keysets, _bound_action(node.action, table, scope))
+    return tree.Entry(
+        node.span,
+        keysets,
+        _bound_action(node.action, table, scope),
+        read_annotations(node.annotations),
+    )
 
 
 def _property(node: syntax.Property, table: tree.Table, scope: Scope) -> None:

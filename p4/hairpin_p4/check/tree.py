@@ -111,6 +111,19 @@ class Member(Expression):
 
 
 @dataclass
+class Element(Expression):
+    """Of a stack, at an index that is not known when compiling."""
+
+    base: Expression
+    index: Expression
+
+
+@dataclass
+class NextIndex(Expression):
+    base: Expression
+
+
+@dataclass
 class Slice(Expression):
     type: Bits
     base: Expression
@@ -261,6 +274,7 @@ class Entry:
     span: Span = field(repr=False)
     keysets: list[Keyset]
     action: Call
+    annotations: Annotations = field(repr=False)
 
 
 @dataclass(eq=False)

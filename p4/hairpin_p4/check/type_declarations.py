@@ -18,20 +18,24 @@ def declare_typedef(node: syntax.Typedef, scope: Scope) -> None:
 
 
 def declare_struct(node: syntax.Struct, scope: Scope) -> None:
-    if node.keyword.text == "header_union":
-        raise unsupported(node.keyword.span, "header unions")
     if node.type_parameters:
         raise unsupported(node.name.span, f"a generic {node.keyword.text}")
-    is_header = node.keyword.text == "header"
+    kind, can_hold = {
+        "struct": (types.Struct, types.is_data),
+        "header": (types.Header, _can_be_in_header),
+        "header_union": (types.Union, _is_header),
+    }[node.keyword.text]
     fields: dict[str, types.Type] = {}
     for field in node.fields:
         type_ = check_type(field.type, scope)
         if field.name.text in fields:
             raise ProgramError(field.name.span, f"'{field.name.text}' is already a field")
-        if not (_can_be_in_header(type_) if is_header else types.is_data(type_)):
+        if kind is types.Header and isinstance(type_, types.Varbit):
+            if any(isinstance(each, types.Varbit) for each in fields.values()):
+                raise ProgramError(field.type.span, "a header can have only one varbit")
+        elif not can_hold(type_):
             raise ProgramError(field.type.span, f"a {node.keyword.text} cannot hold {type_}")
         fields[field.name.text] = type_
-    kind = types.Header if is_header else types.Struct
     scope.declare(node.name, kind(node.name.text, fields))
 
 
@@ -109,8 +113,12 @@ def _placeholders(nodes: syntax.TypeParameters, scope: Scope) -> tuple[types.Pla
     return tuple(placeholders)
 
 
+def _is_header(type_: types.Type) -> bool:
+    return isinstance(type_, types.Header)
+
+
 def _can_be_in_header(type_: types.Type) -> bool:
-    if isinstance(type_, types.Struct) and not isinstance(type_, types.Header):
+    if type(type_) is types.Struct:
         return all(map(_can_be_in_header, type_.fields.values()))
     return types.components(type_) is None and types.wire_width(type_) is not None
 

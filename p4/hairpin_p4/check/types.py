@@ -35,6 +35,23 @@ class Tuple(Type):
         return f"tuple<{', '.join(map(str, self.items))}>"
 
 
+@dataclass(frozen=True, repr=False)
+class Varbit(Type):
+    width: int
+
+    def __str__(self) -> str:
+        return f"varbit<{self.width}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Stack(Type):
+    element: Type
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.element}[{self.size}]"
+
+
 @dataclass(eq=False, repr=False)
 class Named(Type):
     name: str
@@ -75,6 +92,10 @@ class Struct(Named):
 
 
 class Header(Struct):
+    pass
+
+
+class Union(Struct):
     pass
 
 
@@ -154,8 +175,10 @@ def scalar_width(type_: Type) -> int | None:
 
 
 def components(type_: Type) -> dict[str, Type] | None:
-    """The named parts of a struct, header or tuple."""
+    """The named parts of a struct, header, union, stack or tuple."""
     match type_:
+        case Stack(element, size):
+            return dict.fromkeys(map(str, range(size)), element)
         case Struct(fields=fields):
             return fields
         case Tuple(items):
@@ -167,7 +190,18 @@ def is_data(type_: Type) -> bool:
     """Whether a variable can have the type."""
     if (parts := components(type_)) is not None:
         return all(map(is_data, parts.values()))
-    return scalar_width(type_) is not None
+    return isinstance(type_, Varbit) or scalar_width(type_) is not None
+
+
+def holds_headers(type_: Type) -> bool:
+    return isinstance(type_, Header) or any(map(holds_headers, (components(type_) or {}).values()))
+
+
+def scalar_count(type_: Type) -> int:
+    if isinstance(type_, Stack):
+        return type_.size * scalar_count(type_.element)
+    parts = components(type_)
+    return 1 if parts is None else sum(map(scalar_count, parts.values()))
 
 
 def wire_width(type_: Type) -> int | None:

@@ -8,13 +8,17 @@ from .. import structures
 from ..ir import build
 from ..ir import statements as s
 from ..ir.expressions import PACKET, Kind, Var
-from ..ir.resources import CardMap, Counter, Table
+from ..ir.resources import CardMap, Counter, Register, Table
 from .expressions import c_type
 from .statements import c_block, c_comment
 
 
 def emit_for_host(pipeline: s.Pipeline, samples: bool) -> str:
-    resources = [*map(_table, pipeline.tables), *map(_counter, pipeline.counters)]
+    resources = [
+        *map(_table, pipeline.tables),
+        *map(_counter, pipeline.counters),
+        *map(_register, pipeline.registers),
+    ]
     return _program(pipeline, [['#include "sampling.h"']] * samples + resources)
 
 
@@ -47,6 +51,9 @@ def _table(table: Table) -> Iterator[str]:
         yield f"\t__u32 cells[{index.cells}];"
         shape = f"{table.key_width}, {index.first_stride}, {index.second_stride}"
         find = f"hp_trie_find(table->cells, {index.cells}, key, {shape})"
+    elif isinstance(index, structures.List):
+        yield "\t__u32 first, padding;"
+        yield f"\tHP_HASH_NODE(2 * {index.key_words}) rows[{index.rows}];"
     else:
         yield f"\t__u32 buckets[1 << {index.bucket_bits}];"
         yield f"\tHP_HASH_NODE({index.key_words}) nodes[{index.nodes}];"
@@ -56,7 +63,9 @@ def _table(table: Table) -> Iterator[str]:
         yield f"\t__u8 records[{structure.records}][{structure.record_bytes}];"
     yield "};"
     yield f"HP_TABLE({name}, {structure.bytes});"
-    if table.keys:
+    if isinstance(index, structures.List):
+        yield f"HP_LIST_READER({name}, {index.rows}, {index.key_words})"
+    elif table.keys:
         yield ""
         parameters = f"const struct hp_table_{name} *table, const __u64 *key"
         yield f"HP_INLINE __u32 hp_find_{name}({parameters})"
@@ -67,6 +76,11 @@ def _counter(counter: Counter) -> Iterator[str]:
     yield c_comment(f"counter {counter.name}")
     kind = "PERCPU_HASH" if counter.sparse else "PERCPU_ARRAY"
     yield f"HP_COUNTERS({counter.identifier}, BPF_MAP_TYPE_{kind}, {counter.size});"
+
+
+def _register(register: Register) -> Iterator[str]:
+    yield c_comment(f"register {register.name}")
+    yield f"HP_REGISTER({register.identifier}, {register.size}, {register.words});"
 
 
 def _function(pipeline: s.Pipeline) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..ir import build
 from ..ir import statements as s
-from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Op, Read
+from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Op, Read, Var
 from .expressions import c_address, c_call, c_expression
 
 
@@ -57,10 +57,8 @@ def _simple(statement: s.Statement) -> str:
             return c_comment(text)
         case s.Goto(label=label):
             return f"goto {label};"
-        case s.Assign(target=target, value=build.TRUE) if target.kind is Kind.VALIDITY:
-            return f"{target.name} = hp_valid();"
         case s.Assign(target=target, value=value):
-            return f"{target.name} = {c_expression(value)};"
+            return f"{target.name} = {_assigned(target, value)};"
         case s.Lookup(target=target, table=table, key=key):
             words = ", ".join(c_expression(_left_aligned(word)) for word in key)
             return f"{target.name} = HP_FIND({table.identifier}, {words});"
@@ -89,6 +87,17 @@ def _simple(statement: s.Statement) -> str:
     assert isinstance(statement, s.Finish)
     verdict, port = c_expression(statement.verdict), c_expression(statement.port)
     return f"return hp_verdict({verdict}, {port}, port);"
+
+
+def _assigned(target: Var, value: Expression) -> str:
+    if (
+        target.kind is Kind.VALIDITY
+        and isinstance(value, Const)
+        and value.value
+        and not value.label
+    ):
+        return "hp_valid()" if value == build.TRUE else f"hp_known({value.value})"
+    return c_expression(value)
 
 
 def _left_aligned(word: Expression) -> Expression:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
-from .resources import CardMap, Field, Table
+from .resources import CardMap, Field, Register, Table
 
 POINTER_WIDTH = 64
 WORD_WIDTH = 64
@@ -127,5 +127,5 @@ class Query(Expression):
     """What hp_FUNCTION() of bpf/ answers. It changes nothing."""
 
     function: str
-    map: CardMap | None
+    map: CardMap | Register | None
     operands: tuple[Expression, ...]

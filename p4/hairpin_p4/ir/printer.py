@@ -13,6 +13,7 @@ def show(pipeline: s.Pipeline) -> str:
         actions = ", ".join(action.name for action in table.actions)
         lines.append(f"table {table.name}[{table.size}] ({keys}) -> {actions}")
     lines += [f"counter {counter.name}[{counter.size}]" for counter in pipeline.counters]
+    lines += [f"register {each.name}[{each.size}]: u{each.width}" for each in pipeline.registers]
     return "\n".join([*lines, f"pipeline {pipeline.name}:", *_block(pipeline.body, "    ")]) + "\n"
 
 
@@ -88,7 +89,7 @@ def _line(statement: s.Statement) -> str:
             return f"count {counter.name}({operands})"
         case s.Deparse(payload=payload, headers=headers):
             listed = "".join(
-                f"{expression(each.contents)} if {each.present.name}, " for each in headers
+                f"{expression(each.contents)} if {expression(each.present)}, " for each in headers
             )
             return f"deparse {listed}rest from {payload.name}"
         case s.Store(pointer=pointer, offset=offset, value=value):

@@ -1,4 +1,4 @@
-"""The state that outlives a packet: tables and counters.
+"""The state that outlives a packet: tables, counters and registers.
 
 A table entry is one 32-bit word, so that a reader sees an update whole or not at all. Its low
 bits are the action's number, from 1; a word of 0 is a miss. The bits above hold the action's
@@ -45,9 +45,13 @@ class Choice:
 
 @dataclass(frozen=True)
 class Entry:
+    """A table that `has_priorities` goes by `mask` and `priority`, of which the highest wins."""
+
     key: int
     prefix_length: int
     choice: Choice
+    mask: int = 0
+    priority: int = 0
 
 
 @dataclass(eq=False)
@@ -71,6 +75,10 @@ class Table:
         return sum(key.width for key in self.keys)
 
     @property
+    def has_priorities(self) -> bool:
+        return any(key.match_kind not in ("exact", "lpm") for key in self.keys)
+
+    @property
     def action_bits(self) -> int:
         return len(self.actions).bit_length()
 
@@ -85,6 +93,20 @@ class Counter:
     role: str | None
     size: int
     sparse: bool
+
+
+@dataclass(eq=False)
+class Register:
+    """An array that all CPUs share. An element is 64-bit words, the least significant first."""
+
+    name: str
+    identifier: str
+    size: int
+    width: int
+
+    @property
+    def words(self) -> int:
+        return -(-self.width // 64)
 
 
 @dataclass(frozen=True)

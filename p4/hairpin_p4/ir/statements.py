@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ..source import Span
+from ..source import ProgramError, Span
 from . import build
 from .expressions import Const, Expression, Kind, Position, Var
-from .resources import CardMap, Counter, Field, Table
+from .resources import CardMap, Counter, Field, Register, Table
 
 
 @dataclass
@@ -65,11 +65,15 @@ class Count(Statement):
 
 @dataclass
 class Emitted:
-    """A header in the output. `origin` is where it was last extracted, if it ever was."""
+    """A header in the output. `origin` is where it was last extracted, if it ever was.
 
-    present: Var
+    A piece of a header starts `offset` bytes into it. `present` is made of validities alone.
+    """
+
+    present: Expression
     origin: Var
     contents: Expression
+    offset: int = 0
 
 
 @dataclass
@@ -110,7 +114,7 @@ class Effect(Statement):
     """Call hp_FUNCTION() of bpf/, for what it does."""
 
     function: str
-    map: CardMap | None
+    map: CardMap | Register | None
     operands: tuple[Expression, ...]
 
 
@@ -197,6 +201,10 @@ class Pipeline:
     counters: list[Counter]
     reasons: dict[str, int]
     body: list[Statement]
+    registers: list[Register] = field(default_factory=list)
+    numbers_ports: bool = False
+    """Whether a port is a number that the operator chooses, and not an interface's index."""
+    warnings: list[ProgramError] = field(default_factory=list)
 
     def reason(self, name: str) -> Const:
         return Const(8, self.reasons.get(name, 0), name)

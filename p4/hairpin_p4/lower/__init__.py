@@ -1,15 +1,31 @@
 """Lowering: a typed tree to the IR, by the rules of the program's architecture."""
 
+from pathlib import Path
+
 from ..check import tree, types
 from ..ir.statements import Pipeline
-from ..source import unsupported
-from .xdp_model import lower_xdp
+from ..source import ProgramError, Source, unsupported
+from .v1model import lower_v1model
+from .xdp_model import lower_filter, lower_xdp
 
-_ARCHITECTURES = {"xdp": lower_xdp}
+_ARCHITECTURES = {"xdp": lower_xdp, "ebpfFilter": lower_filter, "V1Switch": lower_v1model}
 
 
-def lower(program: tree.Program, name: str) -> Pipeline:
+def lower(program: tree.Program, source: Source, name: str) -> Pipeline:
     package = str(types.unspecialise(program.main.value.type)[0])
     if package not in _ARCHITECTURES:
-        raise unsupported(program.main.span, f"the package {package}; use xdp, from xdp_model.p4")
+        known = ", ".join(_ARCHITECTURES)
+        raise unsupported(program.main.span, f"the package {package}; it has {known}")
+    if not _is_shipped(program, source):
+        raise unsupported(
+            program.main.span, f"a package {package} that the program itself declares"
+        )
     return _ARCHITECTURES[package](program, name)
+
+
+def _is_shipped(program: tree.Program, source: Source) -> bool:
+    """The lowering relies on the shapes that Hairpin's include files give."""
+    package = types.unspecialise(program.main.value.type)[0]
+    assert isinstance(package, types.Signature)
+    places = (source.diagnose(ProgramError(each.span, "")).file for each in package.parameters)
+    return Path(next(places, "")).name in ("xdp_model.p4", "ebpf_model.p4", "v1model.p4")

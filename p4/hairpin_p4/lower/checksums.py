@@ -1,7 +1,10 @@
-"""The Internet checksum (RFC 1071) and its incremental update (RFC 1624)."""
+"""The Internet checksum (RFC 1071), its incremental update (RFC 1624), and v1model's hashes."""
+
+from collections.abc import Callable
+from functools import partial, reduce
 
 from ..ir import build
-from ..ir.expressions import Const, Expression
+from ..ir.expressions import Const, Expression, Query
 from ..ir.writer import Writer
 
 
@@ -22,3 +25,30 @@ def checksum(out: Writer, data: Expression) -> Expression:
 
 def update(out: Writer, old_checksum: Expression, old: Expression, new: Expression) -> Expression:
     return checksum(out, build.concat([build.invert(old), new, build.invert(old_checksum)]))
+
+
+def _crc(polynomial: int, ones: int, width: int) -> Callable[[Writer, Expression], Expression]:
+    """Reflected, as BMv2's are. It starts from `ones`, and is inverted by them at the end."""
+
+    def run(out: Writer, data: Expression) -> Expression:
+        state: Expression = Const(32, ones)
+        for piece in build.cut(data, 32):
+            operands = state, build.swap(piece), Const(32, piece.width), Const(32, polynomial)
+            state = out.copy("crc", Query(32, "crc", None, operands))
+        return build.resize(build.binary("^", state, Const(32, ones)), width)
+
+    return run
+
+
+def _xor16(_out: Writer, data: Expression) -> Expression:
+    words = build.cut(build.concat([data, Const(-data.width % 16, 0)]), 16)
+    return reduce(partial(build.binary, "^"), words)
+
+
+HASHES: dict[str, Callable[[Writer, Expression], Expression]] = {
+    "csum16": checksum,
+    "crc16": _crc(0xA001, 0, 16),
+    "crc32": _crc(0xEDB88320, 0xFFFFFFFF, 32),
+    "xor16": _xor16,
+    "identity": lambda _, data: build.cut(data)[0],
+}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from ..check import tree, types
 from ..ir import build
-from ..ir.expressions import Const, Expression
+from ..ir.expressions import Const, Expression, Kind
 from ..ir.statements import Goto, Label, Note, Statement
 from ..ir.writer import Writer
-from ..source import ProgramError, unsupported
-from . import arithmetic, values
-from .values import VOID, Composite, Object, Value, composite, scalar
+from ..source import ProgramError, Span, unsupported
+from . import arithmetic, header_methods, values
+from .values import VOID, Chosen, Composite, Object, Value, composite, scalar
 
 Arguments = dict[str, Value | Object]
 Handler = Callable[[tree.Call], Value]
@@ -31,14 +31,25 @@ class Frame:
 
 
 class Lowerer:
-    """`handlers` lower what has no body in P4, by names such as 'packet_in.extract'."""
+    """`handlers` lower what has no body in P4, by names such as 'packet_in.extract'.
+
+    A program that names one of `cautions` is warned. `past_stack` is what a parser does then.
+    """
 
     def __init__(self, out: Writer) -> None:
         self.out = out
         self.handlers: dict[str, Handler] = {}
         self.bound: dict[tree.Declaration, Value | Object] = {}
         self.owner = Object("")
+        self.cautions: dict[Expression, str] = {}
+        self.warnings: list[ProgramError] = []
+        self.past_stack: Callable[[], None] | None = None
         self._frames: list[Frame] = []
+        self._target: tuple[tree.Expression | None, Value] = None, VOID
+
+    def warn(self, span: Span, message: str) -> None:
+        if all(each.message != message for each in self.warnings):
+            self.warnings.append(ProgramError(span, message))
 
     # ---- Statements
 
@@ -59,8 +70,8 @@ class Lowerer:
                 self.bound[variable] = target = values.allocate(out, variable.name, variable.type)
                 if value:
                     values.store(out, target, self.value(value))
-            case tree.Assign(target=target_expression, value=assigned):
-                values.store(out, self.value(target_expression), self.value(assigned))
+            case tree.Assign():
+                self._assign(statement)
             case tree.Evaluate(call=call):
                 self.value(call)
             case tree.If(condition=condition, then=then, otherwise=otherwise):
@@ -75,6 +86,12 @@ class Lowerer:
                 out.add(Goto(out.span, self._frames[-1].end))
             case tree.Exit():
                 self.leave()
+
+    def _assign(self, assignment: tree.Assign) -> None:
+        """In `a += b`, the value holds the very target, which is evaluated only once."""
+        self._target = None, VOID
+        self._target = assignment.target, (place := self.place(assignment.target))
+        values.store(self.out, place, self.value(assignment.value))
 
     def _switch(self, switch: tree.Switch) -> None:
         subject = self.out.share("subject", self.scalar(switch.subject))
@@ -118,10 +135,12 @@ class Lowerer:
                 return _literal(expression)
             case tree.Reference(target=target):
                 return self._reference(target)
-            case tree.Member(base=base, name=name):
-                return composite(self.value(base)).parts[name]
-            case tree.Slice(base=base, low=low):
-                return build.bits(self.scalar(base), low, expression.type.width)
+            case tree.Member() | tree.Slice() | tree.Element():
+                assigned, place = self._target
+                place = place if expression is assigned else self.place(expression)
+                return self._read(place, expression.type)
+            case tree.NextIndex(base=base):
+                return build.resize(composite(self.value(base)).next_index or build.FALSE, 32)
             case tree.Unary(operator=symbol, operand=operand):
                 return arithmetic.unary(symbol, self.scalar(operand))
             case tree.Binary():
@@ -144,6 +163,51 @@ class Lowerer:
             case tree.Construct():
                 return self.instantiate(expression, self.qualify(str(expression.type)))
         raise unsupported(expression.span, f"{expression.type} as a value")
+
+    def place(self, expression: tree.Expression) -> Value:
+        """What an expression names, to be read or written. Its indexes are evaluated now."""
+
+        def within(base: tree.Expression, narrow: Callable[[Value], Value]) -> Value:
+            if isinstance(whole := self.place(base), Chosen):
+                return Chosen([(condition, narrow(each)) for condition, each in whole.options])
+            return narrow(whole)
+
+        match expression:
+            case tree.Member(base=base, name=name):
+                part = within(base, lambda whole: composite(whole).parts[name])
+                if isinstance(part, Expression) and part in self.cautions:
+                    self.warn(expression.span, self.cautions[part])
+                return part
+            case tree.Slice(base=base, low=low, type=type_):
+                return within(base, lambda whole: build.bits(scalar(whole), low, type_.width))
+            case tree.Element():
+                return self._element(expression)
+        return self.value(expression)
+
+    def _element(self, element: tree.Element) -> Chosen:
+        stacks, index = values.options(self.place(element.base)), self.scalar(element.index)
+        # The optimiser can follow a stack's own index, and could not follow a copy.
+        if any(each.kind is not Kind.VALIDITY for each in build.variables(index)):
+            index = self.out.copy("index", index)
+        options = [
+            (build.logical("&&", [outer, build.binary("==", index, Const(index.width, at))]), part)
+            for outer, stack in stacks
+            for at, part in enumerate(composite(stack).parts.values())
+            if at < 1 << index.width
+        ]
+        if self.past_stack:
+            with self.out.when(build.invert(build.logical("||", (test for test, _ in options)))):
+                self.past_stack()
+        return Chosen(options)
+
+    def _read(self, place: Value, type_: types.Type) -> Value:
+        if not isinstance(place, Chosen):
+            return place
+        result = values.allocate(self.out, "element", type_)
+        for condition, option in place.options:
+            with self.out.when(condition):
+                values.store(self.out, result, option)
+        return result
 
     def in_order(self, expressions: list[tree.Expression]) -> list[Value]:
         """Evaluate from left to right: a later call must not change an earlier value."""
@@ -204,31 +268,43 @@ class Lowerer:
         name = callee.name
         if call.receiver:
             receiver_type = types.unspecialise(call.receiver.type)[0]
-            if isinstance(receiver_type, types.Header):
-                return self._header_method(composite(self.value(call.receiver)), name)
+            if isinstance(receiver_type, types.Header | types.Union | types.Stack):
+                return self._header_method(call, self.place(call.receiver))
             name = f"{_kind_of_receiver(call.receiver, receiver_type)}.{name}"
         if name not in self.handlers:
             raise unsupported(call.span, f"the extern {name} here")
         return self.handlers[name](call)
 
-    def _header_method(self, header: Composite, method: str) -> Value:
-        assert header.valid
+    def _header_method(self, call: tree.Call, receiver: Value) -> Value:
+        out, method = self.out, call.callee.name
+        options = [(condition, composite(each)) for condition, each in values.options(receiver)]
         if method == "isValid":
-            return header.valid
-        self.out.assign(values.variable(header.valid), Const(1, int(method == "setValid")))
+            cases = ([condition, header_methods.is_valid(each)] for condition, each in options)
+            return build.logical("||", (build.logical("&&", case) for case in cases))
+        for condition, each in options:
+            with nullcontext() if condition == build.TRUE else out.when(condition):
+                if "count" not in call.arguments:
+                    values.set_validity(out, each, Const(1, int(method == "setValid")))
+                elif (count := self.constant(call.arguments["count"], "the count")) < 0:
+                    raise ProgramError(call.span, "the count cannot be negative")
+                else:
+                    header_methods.shift_stack(
+                        out, each, count if method == "push_front" else -count
+                    )
         return VOID
 
     def arguments(self, call: tree.Call) -> Arguments:
-        """Evaluate a call's arguments. An output is the place to write to, not its value."""
+        """Evaluate them from left to right. An output is the place to write to, not its value."""
         outputs = {each.name for each in call.callee.parameters if each.is_written_back}
-        inputs = {
-            name: argument
-            for name, argument in call.arguments.items()
-            if name not in outputs and types.is_data(argument.type)
-        }
-        given: Arguments = dict(zip(inputs, self.in_order(list(inputs.values())), strict=True))
-        for name in call.arguments.keys() - inputs.keys():
-            given[name] = self.evaluate(call.arguments[name])
+        calls = (at for at, each in enumerate(call.arguments.values()) if has_call(each))
+        last_call = max(calls, default=0)
+        given: Arguments = {}
+        for at, (name, argument) in enumerate(call.arguments.items()):
+            given[name] = value = (
+                self.place(argument) if name in outputs else self.evaluate(argument)
+            )
+            if at < last_call and name not in outputs and not isinstance(value, Object):
+                given[name] = values.snapshot(self.out, "operand", value)
         return given
 
     def inline(self, function: tree.Function, arguments: Arguments) -> Value:
@@ -270,7 +346,7 @@ class Lowerer:
             if parameter.direction == "out" and isinstance(
                 given := self.bound[parameter], Composite
             ):
-                values.invalidate(self.out, given)
+                values.reset(self.out, given)
         self._frames.append(frame)
         yield
         self._frames.pop()
@@ -280,7 +356,7 @@ class Lowerer:
     def _copy_in(self, parameter: tree.Variable, given: Value, frame: Frame) -> Value:
         local = values.allocate(self.out, parameter.name, parameter.type)
         if parameter.direction != "out":
-            values.store(self.out, local, given)
+            values.store(self.out, local, self._read(given, parameter.type))
         if parameter.is_written_back:
             frame.copies_out.append((given, local))
         return local
@@ -345,6 +421,8 @@ def has_call(expression: tree.Expression) -> bool:
             return callee.name != "isValid" or not receiver or has_call(receiver)
         case tree.Member(base=inner) | tree.Slice(base=inner):
             return has_call(inner)
+        case tree.Element(base=base, index=index):
+            return has_call(base) or has_call(index)
         case tree.Unary(operand=inner) | tree.Cast(operand=inner):
             return has_call(inner)
         case tree.Binary(left=left, right=right):
@@ -384,7 +462,7 @@ def _needs_copy(
         return set() if isinstance(given, Object) else {*values.variables(given)}
 
     mine = variables(parameter)
-    if not isolated:
+    if not isolated or isinstance(arguments[parameter.name], Chosen):
         return bool(mine)
     return any(
         mine & variables(other)

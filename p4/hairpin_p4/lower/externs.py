@@ -18,7 +18,7 @@ MAX_COUNTERS = 1 << 20
 class Externs:
     def __init__(self, code: Lowerer) -> None:
         self._code, self._out = code, code.out
-        self._counters: dict[Object, Counter] = {}
+        self._counters: dict[tuple[Object, str], Counter] = {}
         self.pending_counts: list[tuple[Var, Count]] = []
         code.handlers |= {
             "to_stack": lambda call: self._hand_on("stack", call),
@@ -60,27 +60,32 @@ class Externs:
         return [scalar(arguments[parameter.name]) for parameter in call.callee.parameters]
 
     def _count(self, call: tree.Call) -> Value:
-        out = self._out
         instance = self._code.receiver(call)
-        if instance not in self._counters:
-            self._counters[instance] = self._describe(instance, call)
-        counter = self._counters[instance]
+        size, sparse = instance.arguments["max_index"], instance.arguments["sparse"]
+        assert isinstance(size, Const) and isinstance(sparse, Const)
+        counter = self.counter(instance, instance.name, size.value, sparse=bool(sparse.value))
         index, amount, *_ = *self._scalars(call), Const(32, 1)
+        self.count(counter, index, amount)
+        return VOID
+
+    def count(self, counter: Counter, index: Expression, amount: Expression) -> None:
+        """It is made at the end, once nothing can hand the packet on."""
+        out = self._out
         reached = out.names.variable(f"{counter.identifier}_due", 1)
         out.assign(reached, build.TRUE)
         index = out.copy(f"{counter.identifier}_index", index)
         amount = out.copy(f"{counter.identifier}_amount", amount)
         self.pending_counts.append((reached, Count(out.span, counter, index, amount)))
-        return VOID
 
-    def _describe(self, instance: Object, call: tree.Call) -> Counter:
-        size, sparse = instance.arguments["max_index"], instance.arguments["sparse"]
-        assert isinstance(size, Const) and isinstance(sparse, Const)
-        if not 0 < size.value <= MAX_COUNTERS:
-            raise ProgramError(call.span, f"a CounterArray has from 1 to {MAX_COUNTERS} counters")
+    def counter(self, instance: Object, name: str, size: int, *, sparse: bool = False) -> Counter:
+        if (instance, name) in self._counters:
+            return self._counters[instance, name]
+        if not 0 < size <= MAX_COUNTERS:
+            raise ProgramError(self._out.span, f"an array has from 1 to {MAX_COUNTERS} counters")
         role = roles.role_of(instance.annotations)
-        if role and (role, size.value) != (roles.COUNTER_ROLE, roles.NEXT_HOP_COUNT):
+        if role and (role, size) != (roles.COUNTER_ROLE, roles.NEXT_HOP_COUNT):
             message = f"a counter's role is {roles.COUNTER_ROLE}, of size {roles.NEXT_HOP_COUNT}"
             raise ProgramError(instance.annotations["linux"].span, message)
-        identifier = self._out.names.fresh(instance.name.partition(".")[2] or instance.name)
-        return Counter(instance.name, identifier, role, size.value, bool(sparse.value))
+        identifier = self._out.names.fresh(name.partition(".")[2] or name)
+        self._counters[instance, name] = Counter(name, identifier, role, size, sparse)
+        return self._counters[instance, name]

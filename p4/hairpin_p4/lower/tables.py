@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from .. import masks
 from ..check import tree, types
 from ..ir import build, resources
 from ..ir.expressions import POINTER_WIDTH, Const, DefaultWord, Expression, Kind, Read, Record, Var
 from ..ir.statements import Lookup, Note
+from ..masks import Masked
 from ..source import ProgramError, unsupported
 from . import roles, values
 from .code import Arguments, Lowerer
@@ -103,7 +105,9 @@ class Tables:
         )
         assert table.default
         described.default = self._choice(table.default, table, described)
-        described.entries = self._entries(table, described)
+        described.entries = (self._rows if described.has_priorities else self._entries)(
+            table, described
+        )
         if role:
             roles.check_table(table, described, self.all)
         return described
@@ -138,6 +142,53 @@ class Tables:
             entries[key, length] = resources.Entry(key, length, choice)
         return list(entries.values())
 
+    def _rows(self, table: tree.Table, described: resources.Table) -> list[resources.Entry]:
+        """As in BMv2, the lowest number wins: an entry's position from 1, or its @priority."""
+        rows: list[resources.Entry] = []
+        for position, entry in enumerate(table.entries, start=1):
+            given = entry.annotations.get("priority")
+            rank = given.text if given else str(position)
+            if not (rank.isascii() and rank.isdigit() and len(rank) < 10):
+                raise ProgramError(entry.span, "a priority is a decimal number of at most 9 digits")
+            fields = [
+                (described.key_width - key.offset - key.width, self._masks(entry, keyset, key))
+                for keyset, key in zip(entry.keysets, described.keys, strict=True)
+            ]
+            choice, priority = (
+                self._choice(entry.action, table, described),
+                masks.MAX_PRIORITY - int(rank),
+            )
+            try:
+                rows += (
+                    resources.Entry(value, 0, choice, mask, priority)
+                    for value, mask in masks.rows(fields)
+                )
+            except ValueError as error:
+                raise ProgramError(entry.span, str(error)) from None
+        return rows
+
+    def _masks(self, entry: tree.Entry, keyset: tree.Keyset, key: resources.Key) -> list[Masked]:
+        def number(value: tree.Expression) -> int:
+            return self._code.constant(value, "an entry's key") % (1 << key.width)
+
+        match keyset, key.match_kind:
+            case None, "ternary" | "range" | "optional":
+                return [Masked(0, 0)]
+            case tree.Mask(value=value, mask=mask), "ternary":
+                return [Masked(number(value) & number(mask), number(mask))]
+            case tree.Range(low=low, high=high), "range":
+                ends = [self._code.constant(each, "an entry's key") for each in (low, high)]
+                halves = [(ends[0], min(ends[1], -1)), (max(ends[0], 0), ends[1])]
+                size = 1 << key.width
+                return [
+                    each
+                    for first, last in halves
+                    if first <= last
+                    for each in masks.of_range(first % size, last % size, key.width)
+                ]
+        start, ignored = self._prefix(entry, keyset, key)
+        return [masks.of_prefix(start, key.width - ignored, key.width)]
+
     def _prefix(
         self, entry: tree.Entry, keyset: tree.Keyset, key: resources.Key
     ) -> tuple[int, int]:
@@ -170,8 +221,8 @@ def _lay_out_keys(table: tree.Table) -> tuple[resources.Key, ...]:
     offsets: dict[int, tuple[int, int]] = {}
     end = 0
     for at, key in sorted(enumerate(table.keys), key=lambda pair: pair[1].match_kind == "lpm"):
-        if key.match_kind not in ("exact", "lpm"):
-            raise unsupported(key.value.span, f"{key.match_kind} matches; use exact or lpm")
+        if key.match_kind not in ("exact", "lpm", "ternary", "range", "optional"):
+            raise unsupported(key.value.span, f"{key.match_kind} matches")
         if key.match_kind == "lpm" and len(offsets) < len(table.keys) - 1:
             raise ProgramError(key.value.span, "a table can have only one lpm key")
         offsets[at] = (end, types.scalar_width(key.value.type) or 0)

@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..check import tree, types
 from ..ir import build
-from ..ir.expressions import POINTER_WIDTH, Expression, Kind, Slice, Var
+from ..ir.expressions import POINTER_WIDTH, Const, Expression, Kind, Slice, Var
 from ..ir.resources import Field
 from ..ir.writer import Writer
 
 
 @dataclass
 class Composite:
-    """A struct, tuple or header. A header variable remembers where it was extracted."""
+    """A struct, tuple, header, union, stack or varbit.
+
+    A header variable remembers where it was extracted, and knows its `rivals` in a union by their
+    validities. A varbit's parts are its bytes, of which it has `length`.
+    """
 
     parts: dict[str, Value]
     valid: Expression | None = None
     origin: Var | None = None
+    rivals: tuple[Var, ...] = ()
+    next_index: Expression | None = None
+    length: Expression | None = None
 
 
-Value = Expression | Composite
+@dataclass
+class Chosen:
+    """A place to write to that an index selects: the one, if any, whose condition holds."""
+
+    options: list[tuple[Expression, Value]]
+
+
+Value = Expression | Composite | Chosen
 VOID = Composite({})
 
 
@@ -53,6 +67,12 @@ def variable(value: Value | None) -> Var:
 
 def allocate(out: Writer, name: str, type_: types.Type) -> Value:
     parts = types.components(type_)
+    if isinstance(type_, types.Varbit):
+        count = type_.width // 8
+        bytes_: dict[str, Value] = {
+            str(at): out.names.variable(f"{name}_{at}", 8) for at in range(count)
+        }
+        return Composite(bytes_, length=_tracked(out, f"{name}_length", count))
     if parts is None:
         width = types.scalar_width(type_)
         assert width, type_
@@ -62,7 +82,22 @@ def allocate(out: Writer, name: str, type_: types.Type) -> Value:
     if isinstance(type_, types.Header):
         value.valid = out.names.variable(f"{name}_valid", 1, Kind.VALIDITY)
         value.origin = out.names.variable(name, POINTER_WIDTH, Kind.POINTER, layout(value))
+    elif isinstance(type_, types.Stack):
+        value.next_index = _tracked(out, f"{name}_next", type_.size)
+    elif isinstance(type_, types.Union):
+        members = list(headers(value))
+        for member in members:
+            member.rivals = tuple(variable(each.valid) for each in members if each is not member)
     return value
+
+
+def _tracked(out: Writer, name: str, highest: int) -> Var:
+    """A count that, like a validity, decides where in the packet things lie."""
+    return out.names.variable(name, max(highest.bit_length(), 2), Kind.VALIDITY)
+
+
+def options(place: Value) -> list[tuple[Expression, Value]]:
+    return place.options if isinstance(place, Chosen) else [(build.TRUE, place)]
 
 
 def fields(value: Value, name: str = "") -> Iterator[tuple[str, Expression]]:
@@ -71,7 +106,7 @@ def fields(value: Value, name: str = "") -> Iterator[tuple[str, Expression]]:
         for part, inner in value.parts.items():
             yield from fields(inner, f"{name}.{part}" if name else part)
     else:
-        yield name, value
+        yield name, scalar(value)
 
 
 def layout(value: Value) -> tuple[Field, ...]:
@@ -84,7 +119,36 @@ def layout(value: Value) -> tuple[Field, ...]:
 
 
 def contents(value: Value) -> Expression:
-    return build.concat(leaf for _, leaf in fields(value))
+    """The bytes that a varbit lacks are zeros."""
+    if not isinstance(value, Composite):
+        return scalar(value)
+    pieces = list(map(contents, value.parts.values()))
+    if length := value.length:
+        has = (build.binary("<", Const(length.width, at), length) for at in range(len(pieces)))
+        pieces = [build.choose(*pair, Const(8, 0)) for pair in zip(has, pieces, strict=True)]
+    return build.concat(pieces)
+
+
+def composites(value: Value) -> Iterator[Composite]:
+    if isinstance(value, Composite):
+        yield value
+        for part in value.parts.values():
+            yield from composites(part)
+
+
+def varbits(value: Value) -> Iterator[Composite]:
+    return (each for each in composites(value) if each.length)
+
+
+def around_varbit(header: Composite) -> tuple[Composite, Composite | None, Composite]:
+    """The fields before a header's varbit, that, and those after it."""
+    parts = list(header.parts.items())
+    at = next((at for at, (_, part) in enumerate(parts) if any(varbits(part))), len(parts))
+    return (
+        Composite(dict(parts[:at])),
+        next(varbits(header), None),
+        Composite(dict(parts[at + 1 :])),
+    )
 
 
 def headers(value: Value) -> Iterator[Composite]:
@@ -95,38 +159,74 @@ def headers(value: Value) -> Iterator[Composite]:
             yield from headers(part)
 
 
+def _states(value: Composite) -> tuple[Expression | None, ...]:
+    return value.valid, value.next_index, value.length
+
+
 def variables(value: Value) -> set[Var]:
-    leaves = [leaf for _, leaf in fields(value)] + [header.valid for header in headers(value)]
+    if isinstance(value, Chosen):
+        return {each for _, option in value.options for each in variables(option)}
+    leaves: list[Expression | None] = [leaf for _, leaf in fields(value)]
+    leaves += (state for each in composites(value) for state in (*_states(each), *each.rivals))
     return {found for leaf in leaves if leaf for found in build.variables(leaf)}
 
 
 def snapshot(out: Writer, name: str, value: Value) -> Value:
+    def keep(suffix: str, state: Expression | None) -> Var | None:
+        if state is None:
+            return None
+        kept = out.names.variable(f"{name}_{suffix}", state.width, Kind.VALIDITY)
+        out.assign(kept, state)
+        return kept
+
     if not isinstance(value, Composite):
-        return out.copy(name, value)
+        return out.copy(name, scalar(value))
     parts = {part: snapshot(out, f"{name}_{part}", inner) for part, inner in value.parts.items()}
-    if value.valid is None:
-        return Composite(parts)
-    valid = out.names.variable(f"{name}_valid", 1, Kind.VALIDITY)
-    out.assign(valid, value.valid)
-    return replace(value, parts=parts, valid=valid)
+    valid, next_index, length = map(keep, ("valid", "next", "length"), _states(value))
+    return Composite(parts, valid, value.origin, (), next_index, length)
 
 
 def store(out: Writer, target: Value, value: Value) -> None:
-    if isinstance(target, Composite) and variables(target) & variables(value):
+    if not isinstance(target, Expression) and variables(target) & variables(value):
         value = snapshot(out, "old", value)
-    _store(out, target, value)
+    if isinstance(target, Chosen):
+        for condition, place in target.options:
+            with out.when(condition):
+                _store(out, place, value)
+    else:
+        _store(out, target, value)
+
+
+def set_validity(out: Writer, header: Composite, valid: Expression) -> None:
+    out.assign(variable(header.valid), valid)
+    for rival in header.rivals if valid != build.FALSE else ():
+        out.assign(rival, build.logical("&&", [rival, build.invert(variable(header.valid))]))
 
 
 def invalidate(out: Writer, value: Value) -> None:
     for header in headers(value):
-        out.assign(variable(header.valid), build.FALSE)
+        set_validity(out, header, build.FALSE)
+
+
+def reset(out: Writer, value: Value) -> None:
+    """As for an `out` parameter."""
+    invalidate(out, value)
+    for stack in composites(value):
+        if stack.next_index:
+            out.assign(variable(stack.next_index), Const(stack.next_index.width, 0))
 
 
 def equal(left: Value, right: Value) -> Expression:
     """Two invalid headers are equal, whatever they hold."""
     if not isinstance(left, Composite):
-        return build.binary("==", left, scalar(right))
+        return build.binary("==", scalar(left), scalar(right))
     right = composite(right)
+    if left.length and right.length:
+        sides = [
+            build.concat([length, contents(each)])
+            for length, each in ((left.length, left), (right.length, right))
+        ]
+        return build.binary("==", *sides)
     same = build.logical(
         "&&", (equal(part, right.parts[name]) for name, part in left.parts.items())
     )
@@ -144,7 +244,10 @@ def _store(out: Writer, target: Value, value: Value) -> None:
             for name, part in target.parts.items():
                 _store(out, part, source.parts[name])
             if target.valid and source.valid:
-                out.assign(variable(target.valid), source.valid)
+                set_validity(out, target, source.valid)
+            for mine, its in zip(_states(target)[1:], _states(source)[1:], strict=True):
+                if mine:
+                    out.assign(variable(mine), its or Const(mine.width, 0))
         case Slice(width=width, operand=whole, low=low):
             top = low + width
             above = [build.bits(whole, top, whole.width - top)] if top < whole.width else []

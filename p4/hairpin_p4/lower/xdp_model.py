@@ -1,79 +1,44 @@
-"""The architecture of xdp_model.p4: parser, control, deparser, verdict."""
+"""The architectures of xdp_model.p4 and of ebpf_model.p4's filter."""
 
-from ..check import tree, types
-from ..ir.expressions import Const, Expression, Input
-from ..ir.statements import Conclude, HandOn, Names, Pipeline, abort
-from ..ir.writer import Writer
-from . import roles, values
-from .code import Arguments, Lowerer
-from .externs import Externs
-from .packet import PacketIn, PacketOut
-from .tables import Tables
-from .values import VOID, Composite, Object, Value, composite, scalar
+from collections.abc import Callable
+
+from ..check import tree
+from ..ir import build
+from ..ir import statements as s
+from ..ir.expressions import PACKET, Const, Expression, Input
+from .architecture import Architecture
+from .values import Composite, Object, composite, scalar
 
 
-def lower_xdp(program: tree.Program, name: str) -> Pipeline:
-    out = Writer(Names(), program.main.span)
-    code = Lowerer(out)
-    tables, externs = Tables(code), Externs(code)
-    code.handlers["control.apply"] = lambda call: _apply_control(code, call)
-    reasons = program.enums["reason_t"].members if "reason_t" in program.enums else {}
-    package = code.instantiate(program.main.value, "main")
-    parser, control, deparser = (_instance(package, stage) for stage in "psd")
+def lower_xdp(program: tree.Program, name: str) -> s.Pipeline:
+    model = Architecture(program)
+    headers, output = model.allocate("s", 0), composite(model.allocate("s", 2))
+    packet = model.parse("p", _rejecting(model, "p"), headers)
+    model.apply("s", headers, Composite({"input_port": Input(32, "port")}), output)
+    deparse = model.deparse("d", packet, headers, Object("packet_out"))
+    verdict, port = scalar(output.parts["output_action"]), scalar(output.parts["output_port"])
+    return model.conclude(name, deparse, verdict, port)
 
+
+def lower_filter(program: tree.Program, name: str) -> s.Pipeline:
+    """It has no deparser, so what it accepts goes to Linux as it came."""
+    model = Architecture(program)
+    out = model.out
+    headers, accepts = model.allocate("filt", 0), model.allocate("filt", 1, "accepts")
+    model.parse("prs", _rejecting(model, "prs"), headers)
+    model.apply("filt", headers, accepts)
+    out.span = model.block("filt").span
+    verdict = out.copy("verdict", build.choose(scalar(accepts), s.XDP_PASS, s.XDP_DROP))
+    return model.conclude(name, s.Deparse(out.span, PACKET, []), verdict, Const(32, 0))
+
+
+def _rejecting(model: Architecture, parser: str) -> Callable[[Expression], None]:
     def reject(_error: Expression) -> None:
         """p4c aborts. A router must not: the packet may make sense to Linux."""
-        if "reject_to_stack" in _block(parser).annotations:
-            reason = Const(8, reasons.get("parser_error", 0), "parser_error")
-            out.add(HandOn(out.span, "stack", reason))
+        if "reject_to_stack" in model.block(parser).annotations:
+            reason = Const(8, model.reasons.get("parser_error", 0), "parser_error")
+            model.out.add(s.HandOn(model.out.span, "stack", reason))
         else:
-            out.add(abort(out.span))
+            model.out.add(s.abort(model.out.span))
 
-    headers_type, _, output_type = (each.type for each in _block(control).signature.parameters)
-    headers = values.allocate(out, "" if _is_struct(headers_type) else "header", headers_type)
-    output = composite(values.allocate(out, "", output_type))
-    verdict, port = scalar(output.parts["output_action"]), scalar(output.parts["output_port"])
-
-    packet_in = PacketIn(code, program.errors, reject)
-    packet_in.parse(parser, _by_position(parser, Object("packet_in"), headers))
-
-    inputs = Composite({"input_port": Input(32, "port")})
-    with code.inside(control, _by_position(control, headers, inputs, output)) as block:
-        code.run(block.body)
-
-    packet_out = PacketOut(code)
-    out.span = _block(deparser).span
-    packet_out.collect(deparser, _by_position(deparser, headers, Object("packet_out")))
-    deparse = packet_out.deparse(packet_in.cursor)
-    out.add(Conclude(out.span, externs.pending_counts, deparse, verdict, port))
-
-    roles.check_program(tables.all)
-    return Pipeline(
-        name, program.main.span, out.names, tables.all, externs.counters, reasons, out.body
-    )
-
-
-def _apply_control(code: Lowerer, call: tree.Call) -> Value:
-    with code.inside(code.receiver(call), code.arguments(call)) as block:
-        code.run(block.body)
-    return VOID
-
-
-def _instance(package: Object, parameter: str) -> Object:
-    instance = package.arguments[parameter]
-    assert isinstance(instance, Object)
-    return instance
-
-
-def _block(instance: Object) -> tree.Block:
-    assert instance.block
-    return instance.block
-
-
-def _is_struct(type_: types.Type) -> bool:
-    return isinstance(type_, types.Struct) and not isinstance(type_, types.Header)
-
-
-def _by_position(instance: Object, *arguments: Value | Object) -> Arguments:
-    parameters = _block(instance).signature.parameters
-    return {each.name: argument for each, argument in zip(parameters, arguments, strict=True)}
+    return reject

@@ -37,7 +37,7 @@ def expand(deparse: Deparse, paths: list[Path], names: Names) -> list[Statement]
         for header in deparse.headers
         if header.contents.width and _may_be_present(header, paths)
     ]
-    moved, head_moves = _find_moves(headers, deparse.payload, paths)
+    moved, settled, head_moves = _find_moves(headers, deparse.payload, paths)
     out = Writer(names, deparse.span)
 
     # Whatever is still to be read from the packet is read before the first store can spoil it.
@@ -49,9 +49,9 @@ def expand(deparse: Deparse, paths: list[Path], names: Names) -> list[Statement]
         shift = out.copy("shift", _shift(deparse, paths))
 
     for number, header in enumerate(headers):
-        if number not in moved and (changed := _changed_bytes(header, paths)):
+        if number not in moved | settled and (changed := _changed_bytes(header, paths)):
             with out.when(header.present):
-                _store(out, header.origin, _prepare(out, header, changed))
+                _store(out, header.origin, _prepare(out, header, changed), header.offset)
 
     if head_moves:
         out.add(MoveHead(out.span, shift))
@@ -71,12 +71,14 @@ def _shift(deparse: Deparse, paths: list[Path]) -> Expression:
     unexplained = [path.position(deparse.payload) for path in paths]
     for header in deparse.headers:
         extracted = [path.is_set(header.origin) for path in paths]
-        if None in extracted or None in unexplained:
+        if None in extracted or None in unexplained or header.offset:
             return general.shift
         size, nothing = Const(32, _size(header)), Const(32, 0)
         pairs = zip(unexplained, extracted, strict=True)
         unexplained = [(rest or 0) - size.value * bool(was) for rest, was in pairs]
-        if [path[header.present] for path in paths] != [Const(1, bool(was)) for was in extracted]:
+        if [path.decide(header.present) for path in paths] != [
+            Const(1, bool(was)) for was in extracted
+        ]:
             was_there = build.binary("!=", header.origin, NULL)
             if len(set(extracted)) == 1:
                 was_there = Const(1, bool(extracted[0]))
@@ -86,33 +88,54 @@ def _shift(deparse: Deparse, paths: list[Path]) -> Expression:
 
 
 def _may_be_present(header: Emitted, paths: list[Path]) -> bool:
-    return any(path[header.present] != build.FALSE for path in paths)
+    return any(path.decide(header.present) != build.FALSE for path in paths)
 
 
-def _find_moves(headers: list[Emitted], payload: Var, paths: list[Path]) -> tuple[set[int], bool]:
-    """The headers that are out of place on some path, and whether the start of the packet is."""
-    moved = set()
+def _find_moves(
+    headers: list[Emitted], payload: Var, paths: list[Path]
+) -> tuple[set[int], set[int], bool]:
+    """The headers that are out of place on some path, those whose bytes are where they must be on
+    all, and whether the start of the packet moves."""
+    moved, settled = set(), set(range(len(headers)))
     head_moves = False
     for path in paths:
         position = path.position(payload)
         for number, header in reversed(list(enumerate(headers))):
-            present = path[header.present]
+            present = path.decide(header.present)
             if present == build.FALSE:
                 continue
-            position = position - _size(header) if present and position is not None else None
-            if position is None or position != path.position(header.origin):
+            is_known = present == build.TRUE and position is not None
+            position = (position or 0) - _size(header) if is_known else None
+            if position is None or position - header.offset != path.position(header.origin):
                 moved.add(number)
+            if number in settled and (position is None or not _lies_at(header, position, path)):
+                settled.remove(number)
         head_moves |= position != 0
-    return moved, head_moves
+    return moved - settled, settled, head_moves
+
+
+def _lies_at(header: Emitted, position: int, path: Path) -> bool:
+    """Whichever header they were extracted as, as after push_front."""
+    offset = 8 * position
+    for part in _parts(header):
+        fact = path[part] if isinstance(part, Var) else None
+        start = path.position(fact.pointer) if isinstance(fact, Read) else None
+        if not isinstance(fact, Read) or start is None or 8 * start + fact.offset != offset:
+            return False
+        offset += part.width
+    return True
+
+
+def _parts(header: Emitted) -> tuple[Expression, ...]:
+    return header.contents.parts if isinstance(header.contents, Concat) else (header.contents,)
 
 
 def _changed_bytes(header: Emitted, paths: list[Path]) -> list[int]:
-    contents = header.contents
-    paths = [path for path in paths if path[header.present] != build.FALSE]
+    paths = [path for path in paths if path.decide(header.present) != build.FALSE]
     changed: set[int] = set()
     offset = 0
-    for part in contents.parts if isinstance(contents, Concat) else (contents,):
-        original = Read(part.width, header.origin, offset)
+    for part in _parts(header):
+        original = Read(part.width, header.origin, 8 * header.offset + offset)
         if not isinstance(part, Var) or any(path[part] != original for path in paths):
             changed.update(range(offset // 8, (offset + part.width + 7) // 8))
         offset += part.width
@@ -137,9 +160,9 @@ def _prepare(out: Writer, header: Emitted, offsets: list[int] | range) -> Chunks
     return chunks
 
 
-def _store(out: Writer, pointer: Var, chunks: Chunks) -> None:
+def _store(out: Writer, pointer: Var, chunks: Chunks, start: int = 0) -> None:
     for offset, value in chunks:
-        out.add(Store(out.span, pointer, offset, value))
+        out.add(Store(out.span, pointer, start + offset, value))
 
 
 def _write_moved(out: Writer, headers: list[Emitted], chunks: dict[int, Chunks]) -> None:

@@ -58,6 +58,10 @@ class Path:
         """Those that may have been assigned."""
         return {each for each in self._shape if each.kind is Kind.POINTER}
 
+    @property
+    def fact_count(self) -> int:
+        return len(self._facts) + len(self._shape)
+
     def is_set(self, pointer: Var) -> bool | None:
         """Whether a packet pointer has been assigned, if that is known."""
         return pointer in self._shape and (self.position(pointer) is not None or None)

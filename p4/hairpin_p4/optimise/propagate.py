@@ -10,9 +10,13 @@ from dataclasses import replace
 from ..ir import build
 from ..ir import statements as s
 from ..ir.expressions import Const, Expression, Kind, Op, Position, Read, Var
+from ..source import ProgramError
 from .deparse import expand
 from .paths import Path, agreed, merge, split
 from .pointers import Companions
+
+# Facts compared where paths meet. This many take some seconds.
+MAX_WORK = 1_000_000
 
 
 def propagate(body: list[s.Statement], names: s.Names) -> tuple[list[s.Statement], Companions]:
@@ -33,6 +37,7 @@ def _without(body: list[s.Statement], unwanted: set[int]) -> list[s.Statement]:
 class _Propagation:
     def __init__(self, names: s.Names) -> None:
         self._names = names
+        self._work = 0
         self._jumps: dict[str, list[Path]] = defaultdict(list)
         # Plain liveness misses these, as it also follows paths that validity rules out.
         self.unused_loads: set[int] = set()
@@ -45,7 +50,7 @@ class _Propagation:
         for statement in body:
             if isinstance(statement, s.Label):
                 if arriving := self._jumps.pop(statement.label, None):
-                    paths = merge(paths + arriving)
+                    paths = self._merge(paths + arriving, statement)
                     out.append(statement)
             elif paths:
                 paths = self._statement(statement, paths, out)
@@ -79,6 +84,16 @@ class _Propagation:
                     path.forget_places()
         return paths
 
+    def _merge(self, paths: list[Path], statement: s.Statement) -> list[Path]:
+        merged = merge(paths)
+        self._work += (len(paths) - len(merged)) * merged[0].fact_count
+        if self._work > MAX_WORK:
+            message = (
+                "the program's headers can lie in too many ways; use smaller stacks or varbits"
+            )
+            raise ProgramError(statement.span, message)
+        return merged
+
     def _assign(self, statement: s.Assign, path: Path) -> None:
         target, value = statement.target, statement.value
         path.assign(target, value)
@@ -98,7 +113,7 @@ class _Propagation:
         out.append(rewritten)
         taken = self.block(branch.then, [path.copy() for path in taken], rewritten.then)
         skipped = self.block(branch.otherwise, skipped, rewritten.otherwise)
-        return merge(taken + skipped) if taken and skipped else taken + skipped
+        return self._merge(taken + skipped, branch) if taken and skipped else taken + skipped
 
 
 def _simplify(value: Expression, paths: list[Path]) -> Expression:

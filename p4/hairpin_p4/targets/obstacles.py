@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from ..ir import build
 from ..ir import statements as s
-from ..ir.expressions import Const, DefaultWord, Expression, Input, Op, Record
-from ..ir.resources import Table
+from ..ir.expressions import Const, DefaultWord, Expression, Input, Op, Query, Record
+from ..ir.resources import Register, Table
 from ..source import Span
 from .placement import Placement
 
+_NO_REGISTERS = "the card cannot share a register", "use it only on paths that may be slow"
 _VERDICTS = {
     "XDP_REDIRECT": (
         "the card cannot send to another port",
@@ -41,6 +42,8 @@ def _problems(statement: s.Statement, placement: Placement) -> Iterator[tuple[st
     match statement:
         case s.Lookup(table=table) if table not in placement.tables:
             yield _no_room(table, placement)
+        case s.Effect(map=Register()):
+            yield _NO_REGISTERS
         case s.Count(counter=counter) if counter not in placement.counters:
             yield f"the card has no room for {counter.name}", "use fewer or smaller tables"
         case s.Assign(target=target, value=Record(table=table)) if table in placement.tables:
@@ -58,6 +61,8 @@ def _problems(statement: s.Statement, placement: Placement) -> Iterator[tuple[st
 
 def _problems_of_value(value: Expression, placement: Placement) -> Iterator[tuple[str, str]]:
     match value:
+        case Query(map=Register()):
+            yield _NO_REGISTERS
         case Input(name="time"):
             yield "the card has no clock", "read the time only on paths that may be slow"
         case Op(operator="/" | "%", operands=(_, Const(value=divisor))):
@@ -71,6 +76,8 @@ def _problems_of_value(value: Expression, placement: Placement) -> Iterator[tupl
 
 def _no_room(table: Table, placement: Placement) -> tuple[str, str]:
     profile = placement.card.profile
+    if table.has_priorities:
+        return f"the card cannot match {table.name} by priority", "use exact and lpm keys"
     if not profile.holds(-(-table.key_width // 8) + 4, 16):
         return f"the key of {table.name} is too wide for the card", "split the key over two tables"
     return f"the card has no room for {table.name}", "use fewer tables, or a smaller --cache-size"

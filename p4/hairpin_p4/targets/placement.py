@@ -119,12 +119,14 @@ def _forms(table: Table, card: Card) -> list[Held]:
         if card.profile.holds(index.key_bytes, index.value_bytes):
             forms.append(Held(how, index, _records(table, index.entries, card.profile), lengths))
 
+    if table.has_priorities:
+        return []
     if not kinds:
         return [Held("resident", None, _records(table, 0, card.profile))]
     if kinds == {"exact"}:
         entries = min(table.size, 1 << table.key_width) + SPARE_ENTRIES
         offer("resident", CardMap(table.identifier, key_bytes, WORD_BYTES, entries))
-    elif kinds <= {"exact", "lpm"} and table.key_width <= 160:
+    elif table.key_width <= 160:
         offer("resident", CardMap(table.identifier, WORD_BYTES, CELL_BYTES, _trie_entries(table)))
     cache = CardMap(table.identifier, key_bytes + WORD_BYTES, CACHED_BYTES, card.cache_size)
     offer("cached", cache, *_block_lengths(table))
@@ -139,8 +141,6 @@ def _trie_entries(table: Table) -> int:
 
 
 def _block_lengths(table: Table) -> tuple[int, ...]:
-    if any(key.match_kind not in ("exact", "lpm") for key in table.keys):
-        return (table.key_width,)
     for key in table.keys:
         if key.match_kind == "lpm":
             return tuple(key.offset + each for each in _BLOCK_LENGTHS.get(key.width, (key.width,)))

@@ -1,0 +1,79 @@
+"""What all architectures share: a package of blocks, lowered one after another into a pipeline."""
+
+from collections.abc import Callable
+
+from ..check import tree, types
+from ..ir.expressions import Expression
+from ..ir.statements import Conclude, Deparse, Names, Pipeline
+from ..ir.writer import Writer
+from . import roles, values
+from .code import Arguments, Lowerer
+from .externs import Externs
+from .packet_in import PacketIn
+from .packet_out import PacketOut
+from .tables import Tables
+from .values import VOID, Object, Value
+
+
+class Architecture:
+    """A stage is named as the package's parameter is."""
+
+    def __init__(self, program: tree.Program) -> None:
+        self.program = program
+        self.out = Writer(Names(), program.main.span)
+        self.code = Lowerer(self.out)
+        self.tables, self.externs = Tables(self.code), Externs(self.code)
+        self.code.handlers["control.apply"] = self._apply_control
+        self.reasons = program.enums["reason_t"].members if "reason_t" in program.enums else {}
+        self._package = self.code.instantiate(program.main.value, "main")
+
+    def block(self, stage: str) -> tree.Block:
+        block = self._instance(stage).block
+        assert block
+        return block
+
+    def allocate(self, stage: str, position: int, name: str = "") -> Value:
+        """A value for one of a stage's parameters. A struct's parts go by their own names."""
+        type_ = self.block(stage).signature.parameters[position].type
+        is_struct = type(type_) is types.Struct
+        return values.allocate(self.out, "" if is_struct else name or "header", type_)
+
+    def parse(self, stage: str, reject: Callable[[Expression], None], *rest: Value) -> PacketIn:
+        packet = PacketIn(self.code, self.program.errors, reject)
+        packet.parse(self._instance(stage), self._arguments(stage, Object("packet_in"), *rest))
+        return packet
+
+    def apply(self, stage: str, *arguments: Value) -> None:
+        with self.code.inside(self._instance(stage), self._arguments(stage, *arguments)) as block:
+            self.code.run(block.body)
+
+    def deparse(self, stage: str, packet: PacketIn, *arguments: Value | Object) -> Deparse:
+        packet_out = PacketOut(self.code)
+        self.out.span = self.block(stage).span
+        packet_out.collect(self._instance(stage), self._arguments(stage, *arguments))
+        return packet_out.deparse(packet.cursor)
+
+    def conclude(
+        self, name: str, deparse: Deparse, verdict: Expression, port: Expression
+    ) -> Pipeline:
+        out, tables = self.out, self.tables.all
+        out.add(Conclude(out.span, self.externs.pending_counts, deparse, verdict, port))
+        roles.check_program(tables)
+        span, counters = self.program.main.span, self.externs.counters
+        pipeline = Pipeline(name, span, out.names, tables, counters, self.reasons, out.body)
+        pipeline.warnings = self.code.warnings
+        return pipeline
+
+    def _apply_control(self, call: tree.Call) -> Value:
+        with self.code.inside(self.code.receiver(call), self.code.arguments(call)) as block:
+            self.code.run(block.body)
+        return VOID
+
+    def _instance(self, stage: str) -> Object:
+        instance = self._package.arguments[stage]
+        assert isinstance(instance, Object)
+        return instance
+
+    def _arguments(self, stage: str, *arguments: Value | Object) -> Arguments:
+        parameters = self.block(stage).signature.parameters
+        return {each.name: given for each, given in zip(parameters, arguments, strict=True)}

@@ -1,0 +1,185 @@
+"""The externs of v1model.p4."""
+
+from ..check import tree, types
+from ..ir import build
+from ..ir.expressions import WORD_WIDTH, Const, Expression, Input, Query
+from ..ir.resources import Register
+from ..ir.statements import Effect, abort
+from ..source import ProgramError, unsupported
+from . import arithmetic, checksums, values
+from .code import Lowerer
+from .externs import Externs
+from .values import VOID, Composite, Object, Value, scalar
+
+DROP_PORT = Const(9, 511)
+MAX_REGISTER_WIDTH = 2048
+MAX_REGISTER_WORDS = 1 << 24
+
+
+class V1Externs:
+    def __init__(self, code: Lowerer, shared: Externs, standard: Composite) -> None:
+        self._code, self._out, self._shared, self._standard = code, code.out, shared, standard
+        self._registers: dict[Object, Register] = {}
+        code.handlers |= {
+            "mark_to_drop": self._mark_to_drop,
+            "counter.count": self._count,
+            "register.read": self._read,
+            "register.write": self._write,
+            "random": self._random,
+            "hash": self._hash,
+            "verify_checksum": self._verify_checksum,
+            "update_checksum": self._update_checksum,
+            "assert": self._assert,
+            "assume": self._assert,
+            "log_msg": self._log,
+        }
+
+    @property
+    def registers(self) -> list[Register]:
+        return list(self._registers.values())
+
+    def _mark_to_drop(self, call: tree.Call) -> Value:
+        given = self._code.arguments(call).get("standard_metadata", self._standard)
+        values.store(self._out, values.composite(given).parts["egress_spec"], DROP_PORT)
+        values.store(self._out, values.composite(given).parts["mcast_grp"], Const(16, 0))
+        return VOID
+
+    def _count(self, call: tree.Call) -> Value:
+        instance = self._code.receiver(call)
+        size, kind = (instance.arguments[name] for name in ("size", "type"))
+        assert isinstance(size, Const) and isinstance(kind, Const)
+        index = self._index(call, self._code.arguments(call)["index"])
+        amounts = {"packets": Const(32, 1), "bytes": Input(32, "length")}
+        for unit in kind.label.split("_and_"):
+            name = instance.name if unit == kind.label else f"{instance.name}.{unit}"
+            self._shared.count(
+                self._shared.counter(instance, name, size.value), index, amounts[unit]
+            )
+        return VOID
+
+    def _index(self, call: tree.Call, given: Value | Object) -> Expression:
+        if not isinstance(given, Expression) or given.width > 32:
+            raise ProgramError(call.span, "an index is a number of at most 32 bits")
+        return self._out.share("index", build.resize(given, 32))
+
+    def _register(self, call: tree.Call, value: tree.Expression) -> Register:
+        instance = self._code.receiver(call)
+        size, width = instance.arguments["size"], types.wire_width(value.type)
+        assert isinstance(size, Const)
+        if not width or width > MAX_REGISTER_WIDTH or types.holds_headers(value.type):
+            raise unsupported(value.span, f"a register of {value.type}")
+        if not 0 < size.value * -(-width // WORD_WIDTH) <= MAX_REGISTER_WORDS:
+            raise ProgramError(call.span, f"a register has from 1 to {MAX_REGISTER_WORDS:,} words")
+        if instance not in self._registers:
+            identifier = self._out.names.fresh(instance.name.partition(".")[2] or instance.name)
+            self._registers[instance] = Register(instance.name, identifier, size.value, width)
+        return self._registers[instance]
+
+    def _read(self, call: tree.Call) -> Value:
+        register = self._register(call, call.arguments["result"])
+        arguments = self._code.arguments(call)
+        index = self._index(call, arguments["index"])
+        words = (
+            self._out.copy(
+                "held", Query(WORD_WIDTH, "register_read", register, (index, Const(32, at)))
+            )
+            for at in range(register.words)
+        )
+        whole = build.resize(build.concat(reversed(list(words))), register.width)
+        result = values.allocate(self._out, "held", call.arguments["result"].type)
+        for (_, leaf), field in zip(values.fields(result), values.layout(result), strict=True):
+            values.store(
+                self._out,
+                leaf,
+                build.bits(whole, whole.width - field.offset - field.width, field.width),
+            )
+        self._set(arguments["result"], result)
+        return VOID
+
+    def _write(self, call: tree.Call) -> Value:
+        register = self._register(call, call.arguments["value"])
+        arguments = self._code.arguments(call)
+        index, value = self._index(call, arguments["index"]), arguments["value"]
+        assert not isinstance(value, Object)
+        words = build.cut(build.resize(values.contents(value), register.words * WORD_WIDTH))
+        for at, word in enumerate(reversed(words)):
+            self._out.add(
+                Effect(self._out.span, "register_write", register, (index, Const(32, at), word))
+            )
+        return VOID
+
+    def _random(self, call: tree.Call) -> Value:
+        arguments = self._code.arguments(call)
+        low, high = (self._number(call, arguments[name]) for name in ("lo", "hi"))
+        draws = [self._out.copy("draw", Query(32, "random", None, ())) for _ in range(2)]
+        count = build.binary("+", build.binary("-", high, low), Const(WORD_WIDTH, 1))
+        offset = arithmetic.binary(self._out, "%", build.concat(draws), count, signed=False)
+        self._set_number(call, "result", arguments["result"], build.binary("+", low, offset))
+        return VOID
+
+    def _hash(self, call: tree.Call) -> Value:
+        arguments = self._code.arguments(call)
+        digest = build.resize(self._digest(call, arguments["algo"], arguments["data"]), WORD_WIDTH)
+        base, limit = (self._number(call, arguments[name]) for name in ("base", "max"))
+        offset = arithmetic.binary(self._out, "%", digest, limit, signed=False)
+        zero = Const(WORD_WIDTH, 0)
+        offset = build.choose(build.binary("==", limit, zero), zero, offset)
+        self._set_number(call, "result", arguments["result"], build.binary("+", base, offset))
+        return VOID
+
+    def _verify_checksum(self, call: tree.Call) -> Value:
+        arguments = self._code.arguments(call)
+        expected = self._number(call, arguments["checksum"])
+        with self._out.when(scalar(arguments["condition"])):
+            digest = self._digest(call, arguments["algo"], arguments["data"])
+            with self._out.when(build.binary("!=", build.resize(digest, WORD_WIDTH), expected)):
+                values.store(self._out, self._standard.parts["checksum_error"], build.TRUE)
+        return VOID
+
+    def _update_checksum(self, call: tree.Call) -> Value:
+        arguments = self._code.arguments(call)
+        with self._out.when(scalar(arguments["condition"])):
+            digest = self._digest(call, arguments["algo"], arguments["data"])
+            self._set_number(call, "checksum", arguments["checksum"], digest)
+        return VOID
+
+    def _assert(self, call: tree.Call) -> Value:
+        with self._out.when(build.invert(scalar(self._code.arguments(call)["check"]))):
+            self._out.add(abort(self._out.span))
+        return VOID
+
+    def _log(self, call: tree.Call) -> Value:
+        self._code.warn(call.span, "log_msg writes nothing")
+        if "data" in call.arguments and types.is_data(call.arguments["data"].type):
+            self._code.value(call.arguments["data"])
+        return VOID
+
+    def _digest(
+        self, call: tree.Call, algorithm: Value | Object, data: Value | Object
+    ) -> Expression:
+        if not isinstance(algorithm, Const):
+            raise ProgramError(call.span, "the algorithm must be known when compiling")
+        if algorithm.label not in checksums.HASHES:
+            raise unsupported(call.span, f"the algorithm {algorithm.label}")
+        if isinstance(data, Object) or not (bits := values.contents(data)).width:
+            raise ProgramError(call.span, "there are no bits to hash")
+        if algorithm.label != "csum16" and any(values.varbits(data)):
+            raise unsupported(call.span, f"a varbit in {algorithm.label}")
+        padded = build.concat([bits, Const(-bits.width % 8, 0)])
+        return self._out.copy("digest", checksums.HASHES[algorithm.label](self._out, padded))
+
+    def _number(self, call: tree.Call, given: Value | Object) -> Expression:
+        if not isinstance(given, Expression) or given.width > WORD_WIDTH:
+            raise unsupported(call.span, f"{call.callee.name} on more than a number of 64 bits")
+        return self._out.share("number", build.resize(given, WORD_WIDTH))
+
+    def _set_number(
+        self, call: tree.Call, name: str, target: Value | Object, number: Expression
+    ) -> None:
+        if not (width := types.scalar_width(call.arguments[name].type)):
+            raise ProgramError(call.arguments[name].span, "this must be a number")
+        self._set(target, build.resize(number, width))
+
+    def _set(self, target: Value | Object, value: Value) -> None:
+        assert not isinstance(target, Object)
+        values.store(self._out, target, value)
