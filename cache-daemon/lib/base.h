@@ -7,6 +7,11 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
+static inline size_t hp_bytes_for(unsigned int bits)
+{
+	return (bits + 7) / 8;
+}
+
 /* Record a message for the user, and return -error. The format may quote hp_error(). */
 int hp_fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

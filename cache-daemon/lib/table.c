@@ -6,10 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct record_use {
-	uint32_t index, entries;
-};
-
 /* A prefix with its spare bits cleared: as readers want it, and as `entries` is keyed. */
 struct prefix {
 	__u64 words[HP_MAX_KEY_BITS / 64];
@@ -18,22 +14,17 @@ struct prefix {
 
 static const __u64 everything[HP_MAX_KEY_BITS / 64];
 
-static size_t bytes_for(unsigned int bits)
-{
-	return (bits + 7) / 8;
-}
-
 static struct prefix make_prefix(const struct hp_table *table, const uint8_t *key, uint16_t length)
 {
 	struct prefix prefix = { 0 };
 
-	memcpy(prefix.entry_key, key, bytes_for(length));
+	memcpy(prefix.entry_key, key, hp_bytes_for(length));
 	if (length % 8)
 		prefix.entry_key[length / 8] &= 0xff00 >> length % 8;
 	memcpy(prefix.words, prefix.entry_key, sizeof(prefix.words));
 	for (size_t i = 0; i * 64 < length; i++)
 		prefix.words[i] = be64toh(prefix.words[i]);
-	memcpy(prefix.entry_key + bytes_for(table->key_width), &length, sizeof(length));
+	memcpy(prefix.entry_key + hp_bytes_for(table->key_width), &length, sizeof(length));
 	return prefix;
 }
 
@@ -78,7 +69,7 @@ static void tell_watchers(const struct hp_table *table, const __u64 *prefix, uns
 static uint32_t take_record(struct hp_table *table, const uint8_t *data, size_t size)
 {
 	uint8_t padded[HP_MAX_DATA_BYTES] = { 0 };
-	struct record_use *use;
+	struct hp_record_use *use;
 
 	memcpy(padded, data, size);
 	use = hp_dict_add(&table->record_uses, padded);
@@ -102,10 +93,10 @@ static uint32_t take_word(struct hp_table *table, unsigned int action, const uin
 	uint32_t payload = 0;
 
 	if (table->actions[action].is_inline) {
-		for (size_t i = 0; i < bytes_for(bits); i++)
+		for (size_t i = 0; i < hp_bytes_for(bits); i++)
 			payload = payload << 8 | data[i];
 		payload >>= -bits % 8;
-	} else if (!(payload = take_record(table, data, bytes_for(bits)))) {
+	} else if (!(payload = take_record(table, data, hp_bytes_for(bits)))) {
 		return 0;
 	}
 	return payload << table->action_bits | (action + 1);
@@ -113,7 +104,7 @@ static uint32_t take_word(struct hp_table *table, unsigned int action, const uin
 
 static void release_word(struct hp_table *table, uint32_t word)
 {
-	struct record_use *use;
+	struct hp_record_use *use;
 
 	if (!word || table->actions[action_of(table, word)].is_inline)
 		return;
@@ -216,8 +207,7 @@ int hp_table_remove(struct hp_table *table, const uint8_t *key, unsigned int len
 	return 0;
 }
 
-/* With no data, the row is removed. */
-static int write_row(struct hp_table *table, const struct hp_row *row, unsigned int action,
+int hp_table_set_row(struct hp_table *table, const struct hp_row *row, unsigned int action,
 		     const uint8_t *data)
 {
 	size_t size = table->list.key_words * sizeof(__u64);
@@ -313,11 +303,11 @@ int hp_word_decode(const struct hp_table *table, uint32_t word, uint8_t *data)
 {
 	const struct hp_action *action = &table->actions[action_of(table, word)];
 
-	memset(data, 0, bytes_for(action->bits));
+	memset(data, 0, hp_bytes_for(action->bits));
 	if (action->is_inline)
 		hp_put_bits(data, 0, action->bits, word >> table->action_bits);
 	else
-		memcpy(data, hp_word_record(table, word), bytes_for(action->bits));
+		memcpy(data, hp_word_record(table, word), hp_bytes_for(action->bits));
 	return action_of(table, word);
 }
 
@@ -340,7 +330,7 @@ void hp_table_each(const struct hp_table *table,
 		const uint8_t *key = hp_dict_key(&table->entries, word);
 		uint16_t length;
 
-		memcpy(&length, key + bytes_for(table->key_width), sizeof(length));
+		memcpy(&length, key + hp_bytes_for(table->key_width), sizeof(length));
 		visit(context, make_prefix(table, key, length).words, length, *word);
 	}
 }
@@ -368,119 +358,4 @@ void hp_table_destroy(struct hp_table *table)
 	hp_dict_clear(&table->record_uses);
 	hp_pool_clear(&table->record_pool);
 	free(table->actions);
-}
-
-/* ---- Setting a table up from the manifest */
-
-static int unpack_actions(struct hp_table *table, json_t *actions)
-{
-	table->action_count = json_array_size(actions);
-	table->action_bits = 32 - __builtin_clz(table->action_count | 1);
-	table->actions = hp_alloc(table->action_count, sizeof(*table->actions));
-	for (unsigned int i = 0; i < table->action_count; i++) {
-		struct hp_action *action = &table->actions[i];
-
-		if (json_unpack(json_array_get(actions, i), "{s:s, s:o, s:i, s:b}", "name",
-				&action->name, "parameters", &action->parameters, "bits",
-				&action->bits, "inline", &action->is_inline))
-			return -EINVAL;
-	}
-	return 0;
-}
-
-static int unpack_structure(struct hp_table *table, json_t *description, uint8_t *memory,
-			    size_t size)
-{
-	uint32_t *index = (uint32_t *)(memory + HP_TABLE_HEADER_BYTES);
-	struct hp_hash *hash = &table->hash;
-	struct hp_trie *trie = &table->trie;
-	json_int_t offset, count, bytes;
-
-	if (json_unpack(description, "{s:{s:I, s:I, s:I}}", "records", "offset", &offset, "count",
-			&count, "bytes", &bytes) ||
-	    (size_t)(offset + count * bytes) != size)
-		return -EINVAL;
-	table->default_word = (uint32_t *)memory;
-	table->records = memory + offset;
-	table->record_bytes = bytes;
-	table->record_uses = HP_DICT(bytes, sizeof(struct record_use));
-	table->unused_records = (struct hp_arena){ 1, count };
-
-	if (!json_unpack(description, "{s:{s:i, s:i}}", "list", "rows", &table->list.row_count,
-			 "key_words", &table->list.key_words)) {
-		table->list.first = index;
-		hp_list_init(&table->list);
-		return 0;
-	}
-	table->is_hash = !json_unpack(description, "{s:{s:i, s:i, s:i}}", "hash", "bucket_bits",
-				      &hash->bucket_bits, "nodes", &hash->node_count, "key_words",
-				      &hash->key_words);
-	if (table->is_hash) {
-		hash->buckets = index;
-		hp_hash_init(hash);
-		return 0;
-	}
-	if (json_unpack(description, "{s:{s:i, s:i, s:i}}", "trie", "first_stride",
-			&trie->first_stride, "second_stride", &trie->second_stride, "cells",
-			&trie->cell_count))
-		return -EINVAL;
-	trie->cells = index;
-	trie->width = table->key_width;
-	hp_trie_init(trie);
-	return 0;
-}
-
-int hp_table_write(struct hp_table *table, json_t *entry)
-{
-	const char *key_hex = NULL, *mask_hex = "", *data_hex = NULL;
-	uint8_t data[HP_MAX_DATA_BYTES] = { 0 };
-	int action = -1, length = 0;
-	struct hp_row row = { 0 };
-
-	if (json_unpack(entry, "{s?s, s?i, s?s, s?i, s?i, s?s}", "key", &key_hex, "prefix_length",
-			&length, "mask", &mask_hex, "priority", &row.priority, "action", &action,
-			"data", &data_hex) ||
-	    hp_from_hex(key_hex ?: "", row.value, bytes_for(table->key_width)) < 0 ||
-	    hp_from_hex(mask_hex, row.mask, bytes_for(table->key_width)) < 0 ||
-	    hp_from_hex(data_hex ?: "", data, sizeof(data)) < 0)
-		return hp_fail(EINVAL, "%s: an entry is malformed", table->name);
-	if (!key_hex)
-		return hp_table_set_default(table, action, data);
-	if (table->list.first)
-		return write_row(table, &row, action, data_hex ? data : NULL);
-	if (!data_hex)
-		return hp_table_remove(table, row.value, length);
-	return hp_table_set(table, row.value, length, action, data);
-}
-
-int hp_table_write_text(struct hp_table *table, const char *text)
-{
-	json_t *entry = json_loads(text, 0, NULL);
-	int err = hp_table_write(table, entry);
-
-	json_decref(entry);
-	return err;
-}
-
-int hp_table_init(struct hp_table *table, json_t *description, void *memory, size_t size)
-{
-	json_t *actions, *entries, *entry, *default_action;
-	size_t i;
-	int err;
-
-	*table = (struct hp_table){ .description = description };
-	table->role = json_string_value(json_object_get(description, "role"));
-	if (json_unpack(description, "{s:s, s:i, s:o, s:o, s:o}", "name", &table->name, "key_width",
-			&table->key_width, "actions", &actions, "entries", &entries, "default",
-			&default_action) ||
-	    unpack_actions(table, actions) || unpack_structure(table, description, memory, size))
-		return hp_fail(EINVAL, "the manifest does not describe this program's tables");
-	table->entries = HP_DICT(table->list.first ? sizeof(struct hp_row) :
-						     bytes_for(table->key_width) + sizeof(uint16_t),
-				 sizeof(uint32_t));
-
-	json_array_foreach(entries, i, entry)
-		if ((err = hp_table_write(table, entry)))
-			return err;
-	return hp_table_write(table, default_action);
 }

@@ -31,6 +31,10 @@ struct hp_watcher {
 	struct hp_watcher *next;
 };
 
+struct hp_record_use {
+	uint32_t index, entries;
+};
+
 struct hp_row {
 	uint8_t value[HP_MAX_KEY_BYTES], mask[HP_MAX_KEY_BYTES];
 	uint32_t priority;
@@ -46,7 +50,7 @@ struct hp_table {
 	bool is_hash;
 	struct hp_hash hash;
 	struct hp_trie trie;
-	struct hp_list list; /* such a table is written only by hp_table_write() */
+	struct hp_list list;
 
 	struct hp_dict entries; /* key and prefix length, or struct hp_row -> word */
 	uint32_t entries_by_length[HP_MAX_KEY_BITS + 1];
@@ -72,6 +76,10 @@ int hp_table_set(struct hp_table *table, const uint8_t *key, unsigned int length
 		 unsigned int action, const uint8_t *data);
 int hp_table_remove(struct hp_table *table, const uint8_t *key, unsigned int length);
 int hp_table_set_default(struct hp_table *table, unsigned int action, const uint8_t *data);
+
+/* The same for a table with priorities. With no data, the row is removed. */
+int hp_table_set_row(struct hp_table *table, const struct hp_row *row, unsigned int action,
+		     const uint8_t *data);
 
 /* An entry as the manifest has it. With no key it is the default; with no action, it is removed. */
 int hp_table_write(struct hp_table *table, json_t *entry);
