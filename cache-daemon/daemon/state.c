@@ -27,7 +27,7 @@ static json_t *hex(const void *bytes, unsigned int bits)
 {
 	char text[2 * HP_MAX_DATA_BYTES + 1];
 
-	hp_to_hex(bytes, (bits + 7) / 8, text);
+	hp_to_hex(bytes, hp_bytes_for(bits), text);
 	return json_string(text);
 }
 

@@ -8,7 +8,7 @@ import typer
 from hairpin_daemon.client import Options
 from hairpin_offload.prefixes import default_table, pick_destinations, read_prefixes
 from hairpin_p4.files import prepare_folder
-from hairpin_p4.targets.profiles import MAX_CACHE_SIZE
+from hairpin_p4.targets.profiles import MAX_CACHE_SIZE, Card
 
 from . import card_views
 from .common import (
@@ -39,7 +39,7 @@ def check(
     ] = False,
     include: IncludeDirs = None,
     profile: Profile = "open",
-    cache_size: CacheSize = 65536,
+    cache_size: CacheSize = Card.cache_size,
     as_json: Json = False,
 ) -> None:
     """Say whether a program will offload to a Netronome card, and which line stops it.

@@ -62,7 +62,7 @@ def lab_card(
     ] = None,
     program: ProgramOption = "router",
     include: IncludeDirs = None,
-    cache_size: CacheSize = 65536,
+    cache_size: CacheSize = Card.cache_size,
 ) -> None:
     """Boot a virtual machine in which a router is offloaded to the virtual card. Needs no root.
 

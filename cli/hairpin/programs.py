@@ -8,6 +8,7 @@ import typer
 
 from hairpin_daemon.stf import run_test
 from hairpin_p4.driver import Phase, Target, lower_program, show_phase
+from hairpin_p4.targets.profiles import Card
 
 from .common import CacheSize, IncludeDirs, Json, Profile, Program, card_of, print_json
 
@@ -22,7 +23,7 @@ def compile_(
     ] = Path(),
     target: Annotated[Target, typer.Option(help="nfp is a Netronome card.")] = Target.NATIVE,
     profile: Profile = "open",
-    cache_size: CacheSize = 65536,
+    cache_size: CacheSize = Card.cache_size,
     include: IncludeDirs = None,
     show: Annotated[Phase | None, typer.Option(help="Only print this phase's result.")] = None,
     as_json: Json = False,

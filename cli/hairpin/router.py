@@ -10,6 +10,7 @@ from rich.live import Live
 
 from hairpin_daemon import client
 from hairpin_daemon.client import Gate, Mode, Options
+from hairpin_p4.targets.profiles import Card
 
 from . import views
 from .common import (
@@ -58,7 +59,7 @@ def up(
         typer.Option(min=0.5, max=3600, metavar="SECONDS", help="Detach after a hang this long."),
     ] = Options.watchdog_seconds,
     profile: Profile = "open",
-    cache_size: CacheSize = 65536,
+    cache_size: CacheSize = Card.cache_size,
     messages: Messages = Options.card_messages,
     foreground: Annotated[
         bool, typer.Option("--foreground", help="Become the daemon, for systemd.")

@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 from . import clang, manifest
 from .check import check
 from .emit import emit_for_card, emit_for_host
-from .errors import CompileError, HairpinError
-from .files import find_program
+from .errors import CompileError
+from .files import find_program, writing
 from .ir import printer
 from .ir.statements import Pipeline
 from .lower import lower
@@ -97,7 +97,7 @@ class Lowered:
         A build `for_test` runs only under BPF_PROG_TEST_RUN, where it takes packets of any length.
         """
         names = [f"{self.pipeline.name}.{suffix}" for suffix in ("bpf.c", "bpf.o", "json")]
-        with reporting(self.source), TemporaryDirectory() as scratch:
+        with reporting(self.source), TemporaryDirectory() as scratch, writing():
             built = Compiled(*(Path(scratch, name) for name in names))
             description = manifest.describe(self.pipeline, self.placement)
             built.manifest_file.write_text(json.dumps(description, indent=1) + "\n")
@@ -113,8 +113,6 @@ class Lowered:
                 return Compiled(*(copyfile(Path(scratch, at), output_dir / at) for at in names))
             except clang.ClangError as error:
                 raise ProgramError(self.pipeline.span, str(error)) from None
-            except OSError as error:
-                raise HairpinError(f"cannot write {error.filename}: {error.strerror}") from None
 
 
 def lower_program(

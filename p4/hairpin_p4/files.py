@@ -1,5 +1,7 @@
 """Where the wheel's other files are: P4 sources, BPF headers and what was built from C."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -31,6 +33,15 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise HairpinError(f"{path}: {error.strerror}") from None
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """Tell the user which file could not be written, and why."""
+    try:
+        yield
+    except OSError as error:
+        raise HairpinError(f"cannot write {error.filename}: {error.strerror}") from None
 
 
 def prepare_folder(folder: Path) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from jinja2 import Environment
 
-from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import writing
 
 FORMAT_VERSION = 1
 CARD_RATES = (10, 30, 60)
@@ -89,7 +89,7 @@ class Results:
 def write_results(document: dict[str, Any], folder: Path) -> None:
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     report = Environment(autoescape=True).from_string(template).render(document)
-    try:
+    with writing():
         (folder / "results.json").write_text(json.dumps(document, indent=1) + "\n")
         (folder / "report.html").write_text(report, encoding="utf-8", errors="replace")
         if estimate := document["estimate"]:
@@ -98,8 +98,6 @@ def write_results(document: dict[str, Any], folder: Path) -> None:
             writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
             writer.writeheader()
             writer.writerows(document["rows"])
-    except OSError as error:
-        raise HairpinError(f"cannot write {error.filename}: {error.strerror}") from None
 
 
 def _plot(estimate: dict[str, Any], path: Path) -> None:

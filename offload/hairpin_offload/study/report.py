@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from hairpin_daemon.client import Report
-from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import writing
 
 POLICIES = {
     "hairpin": "Hairpin",
@@ -19,15 +19,13 @@ POLICIES = {
 
 def write_study(document: Report, folder: Path) -> list[Path]:
     paths = [folder / f"study.{suffix}" for suffix in ("json", "csv", "svg")]
-    try:
+    with writing():
         paths[0].write_text(json.dumps(document, indent=1) + "\n")
         with paths[1].open("w", newline="") as file:
             writer = csv.DictWriter(file, document["rows"][0])
             writer.writeheader()
             writer.writerows(document["rows"])
         _plot(document).savefig(paths[2])
-    except OSError as error:
-        raise HairpinError(f"cannot write {error.filename}: {error.strerror}") from None
     return paths
 
 

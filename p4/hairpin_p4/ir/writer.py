@@ -1,6 +1,6 @@
 """Appends statements to a body, for the phases that produce IR."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..source import ProgramError, Span
@@ -48,6 +48,14 @@ class Writer:
         statement = If(self.span, condition, [], [])
         self.add(statement)
         return statement
+
+    def rebuild(self, original: If, write: Callable[[list[Statement]], None]) -> None:
+        """The same branch, with what `write` adds for each of its sides."""
+        branch = self.branch(original.condition)
+        with self.into(branch.then):
+            write(original.then)
+        with self.into(branch.otherwise):
+            write(original.otherwise)
 
     @contextmanager
     def into(self, body: list[Statement]) -> Iterator[None]:

@@ -89,7 +89,6 @@ class Lowerer:
 
     def _assign(self, assignment: tree.Assign) -> None:
         """In `a += b`, the value holds the very target, which is evaluated only once."""
-        self._target = None, VOID
         self._target = assignment.target, (place := self.place(assignment.target))
         values.store(self.out, place, self.value(assignment.value))
 

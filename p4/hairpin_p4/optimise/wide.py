@@ -38,11 +38,8 @@ class _Splitter:
         for original in body:
             out.span = original.span
             match statement := rewrite(original, self._narrow):
-                case If(condition=condition, then=then, otherwise=otherwise):
-                    branch = out.branch(condition)
-                    for target, source in ((branch.then, then), (branch.otherwise, otherwise)):
-                        with out.into(target):
-                            self.block(source)
+                case If():
+                    out.rebuild(statement, self.block)
                 case Assign(target=target_variable, value=value) if value.width > WORD_WIDTH:
                     self._assign(self._variables(target_variable), _limbs(value))
                 case _:

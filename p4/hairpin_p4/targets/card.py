@@ -59,11 +59,7 @@ class _Card:
         out = self.out
         match statement:
             case s.If():
-                branch = out.branch(statement.condition)
-                with out.into(branch.then):
-                    self.block(statement.then)
-                with out.into(branch.otherwise):
-                    self.block(statement.otherwise)
+                out.rebuild(statement, self.block)
             case s.HandOn() | s.Finish():
                 self._hand_over()
             case s.Lookup():

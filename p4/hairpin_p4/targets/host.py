@@ -34,11 +34,7 @@ class _Host:
                 self._observe(statement, self._placement)
             match statement:
                 case s.If():
-                    branch = out.branch(statement.condition)
-                    with out.into(branch.then):
-                        self.block(statement.then)
-                    with out.into(branch.otherwise):
-                        self.block(statement.otherwise)
+                    out.rebuild(statement, self.block)
                 case s.Conclude():
                     self._conclude(statement)
                 case _:
