@@ -65,8 +65,7 @@ static size_t count_stale(struct hp_card *card)
 	size_t count = 0;
 
 	card->overflowing = NULL;
-	for_each_table(held, card)
-	{
+	for_each_table(held, card) {
 		if (held->needs_reading)
 			read_table(held);
 		count += hp_image_stale(&held->fallback) + hp_image_stale(&held->image) +
@@ -107,8 +106,7 @@ static void switch_on(struct hp_card *card)
 
 static void withdraw(struct hp_card *card)
 {
-	for_each_table(held, card)
-	{
+	for_each_table(held, card) {
 		while (hp_cache_mend(&held->cache, false))
 			;
 		hp_image_withdraw(&held->fallback);
@@ -119,10 +117,12 @@ static void withdraw(struct hp_card *card)
 /* Returns whether all is right. */
 static bool mend(struct hp_card *card)
 {
-	for_each_table(held, card) do if (!can_pay(card, MESSAGES_PER_STEP)) return false;
-	while (hp_cache_mend(&held->cache, true) || hp_image_mend(&held->fallback) ||
-	       hp_image_mend(&held->image))
-		;
+	for_each_table(held, card)
+		do
+			if (!can_pay(card, MESSAGES_PER_STEP))
+				return false;
+		while (hp_cache_mend(&held->cache, true) || hp_image_mend(&held->fallback) ||
+		       hp_image_mend(&held->image));
 	return true;
 }
 
@@ -145,7 +145,9 @@ void hp_card_follow(struct hp_card *card)
 
 void hp_card_set_time(struct hp_card *card, double now)
 {
-	for_each_table(held, card) if (held->how == HP_CACHED) hp_cache_set_time(&held->cache, now);
+	for_each_table(held, card)
+		if (held->how == HP_CACHED)
+			hp_cache_set_time(&held->cache, now);
 }
 
 /* The cache that a sample is for, if any, and its key. */
@@ -198,10 +200,12 @@ void hp_card_learn(struct hp_card *card)
 	hp_card_follow(card);
 	while (is_improving && card->is_on && !card->channel.error) {
 		is_improving = false;
-		for_each_table(held, card) if (hp_budget_has_spare(card->channel.budget))
-			is_improving |= hp_cache_improve(&held->cache);
+		for_each_table(held, card)
+			if (hp_budget_has_spare(card->channel.budget))
+				is_improving |= hp_cache_improve(&held->cache);
 	}
-	for_each_table(held, card) hp_cache_dismiss_candidates(&held->cache);
+	for_each_table(held, card)
+		hp_cache_dismiss_candidates(&held->cache);
 
 	if (card->samples > MANY_SAMPLES && card->sample_period < LONGEST_PERIOD)
 		card->sample_period *= 2;
@@ -309,8 +313,7 @@ void hp_card_close(struct hp_card *card)
 {
 	if (!card)
 		return;
-	for_each_table(held, card)
-	{
+	for_each_table(held, card) {
 		if (held->how != HP_ON_HOST)
 			hp_table_unwatch(held->table, &held->watcher);
 		hp_cache_destroy(&held->cache);

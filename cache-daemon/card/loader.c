@@ -78,8 +78,7 @@ static struct bpf_object *load_once(const void *elf, size_t size, uint32_t ifind
 		hp_fail(errno, "this is not a BPF object file");
 		return NULL;
 	}
-	bpf_object__for_each_program(program, object)
-	{
+	bpf_object__for_each_program(program, object) {
 		if (bpf_program__type(program) == BPF_PROG_TYPE_UNSPEC)
 			bpf_program__set_type(program, BPF_PROG_TYPE_XDP);
 		bpf_program__set_ifindex(program, ifindex);
@@ -115,8 +114,7 @@ unsigned int hp_card_instructions(const struct bpf_object *object)
 	struct bpf_program *program;
 	unsigned int longest = 0;
 
-	bpf_object__for_each_program(program, object)
-	{
+	bpf_object__for_each_program(program, object) {
 		struct bpf_prog_info info = { 0 };
 		uint32_t size = sizeof(info);
 

@@ -116,7 +116,9 @@ void offload_stop(struct offload *offload)
 
 struct offloaded_port *offload_find(struct offload *offload, const struct port *port)
 {
-	for_each_offloaded(offloaded, offload) if (offloaded->port == port) return offloaded;
+	for_each_offloaded(offloaded, offload)
+		if (offloaded->port == port)
+			return offloaded;
 	return NULL;
 }
 
@@ -140,7 +142,8 @@ static void drop_the_failed(struct offload *offload)
 
 void offload_switch_off(struct offload *offload)
 {
-	for_each_offloaded(offloaded, offload) hp_card_switch_off(offloaded->card);
+	for_each_offloaded(offloaded, offload)
+		hp_card_switch_off(offloaded->card);
 	drop_the_failed(offload);
 }
 
@@ -161,7 +164,8 @@ int offload_work(struct offload *offload)
 	if (!offload->count)
 		return INT_MAX;
 	hp_budget_fill(&offload->budget, now);
-	for_each_offloaded(offloaded, offload) hp_card_follow(offloaded->card);
+	for_each_offloaded(offloaded, offload)
+		hp_card_follow(offloaded->card);
 	if (now >= offload->next_tick) {
 		/* The first to ask gets most of what is spare, so they take turns. */
 		size_t first = (size_t)(now / HP_CARD_TICK_SECONDS);
@@ -178,8 +182,7 @@ uint64_t offload_count(struct offload *offload, size_t counter, uint32_t index)
 {
 	uint64_t sum = 0;
 
-	for_each_offloaded(offloaded, offload)
-	{
+	for_each_offloaded(offloaded, offload) {
 		for (; offload->budget.tokens < 1; hp_budget_fill(&offload->budget, seconds())) {
 			usleep(1e6 / offload->budget.limit);
 			watchdog_feed();
@@ -194,10 +197,10 @@ void offload_read_finished(struct offload *offload)
 	hp_budget_fill(&offload->budget, seconds());
 	for_each_offloaded(offloaded, offload)
 		/* Less than the cache leaves, or a busy cache would freeze the statistics. */
-		if (offload->budget.tokens >=
-		    offload->budget.limit / 40) for (int were_sent = 0; were_sent < 2; were_sent++)
-			offloaded->finished[were_sent] =
-		hp_card_finished(offloaded->card, were_sent);
+		if (offload->budget.tokens >= offload->budget.limit / 40)
+			for (int were_sent = 0; were_sent < 2; were_sent++)
+				offloaded->finished[were_sent] =
+					hp_card_finished(offloaded->card, were_sent);
 }
 
 struct judgement {

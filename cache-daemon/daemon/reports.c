@@ -198,7 +198,6 @@ json_t *report_stats(struct instance *instance)
 	return json_pack("{s:o}", "counters", rows);
 }
 
-/* The outcome is the one counter that the packet moved. `counts` is kept up to date. */
 static uint32_t ifindex_of(struct instance *instance, uint32_t number)
 {
 	for_each_port(port, &instance->ports)
@@ -207,6 +206,7 @@ static uint32_t ifindex_of(struct instance *instance, uint32_t number)
 	return 0;
 }
 
+/* The outcome is the one counter that the packet moved. `counts` is kept up to date. */
 static json_t *probe(struct instance *instance, const struct port *port, const char *hex,
 		     uint64_t counts[HP_OUTCOMES])
 {

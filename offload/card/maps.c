@@ -45,10 +45,9 @@ static struct entry *find(u32 id, const void *key)
 {
 	struct entry *entry;
 
-	hlist_for_each_entry(
-		entry, bucket_of(id, key),
-		in_bucket) if (entry->id == id &&
-			       !memcmp(entry->key, key, maps[id].key_size)) return entry;
+	hlist_for_each_entry(entry, bucket_of(id, key), in_bucket)
+		if (entry->id == id && !memcmp(entry->key, key, maps[id].key_size))
+			return entry;
 	return NULL;
 }
 
@@ -139,7 +138,8 @@ static u32 destroy(u32 id, u32 *count)
 	if (!exists(id))
 		return CMSG_RC_ERR_MAP_FD;
 	*count = maps[id].count;
-	list_for_each_entry_safe(entry, next, &maps[id].entries, in_map) erase(entry);
+	list_for_each_entry_safe(entry, next, &maps[id].entries, in_map)
+		erase(entry);
 	maps[id].type = 0;
 	return CMSG_RC_SUCCESS;
 }

@@ -49,8 +49,7 @@ static void tick_until(struct replay *replay, double time)
 	for (int idle = 0; replay->next_tick <= time; replay->next_tick += HP_CARD_TICK_SECONDS) {
 		if (++idle > SETTLING_SECONDS / HP_CARD_TICK_SECONDS)
 			replay->next_tick = time;
-		for_each_player(player, replay)
-		{
+		for_each_player(player, replay) {
 			hp_budget_fill(&player->budget, replay->next_tick);
 			hp_card_set_time(player->card, replay->next_tick);
 			hp_card_learn(player->card);
@@ -60,8 +59,7 @@ static void tick_until(struct replay *replay, double time)
 
 static void follow(struct replay *replay, double time)
 {
-	for_each_player(player, replay)
-	{
+	for_each_player(player, replay) {
 		hp_budget_fill(&player->budget, time);
 		hp_card_follow(player->card);
 	}
@@ -109,8 +107,7 @@ static uint32_t play_packet(struct replay *replay, const struct hp_address *to,
 		return HP_UNROUTED;
 	for (size_t i = 0; i < cache->length_count; i++)
 		blocks[i] = hp_cache_block_key(cache, key, cache->lengths[i]);
-	for_each_player(player, replay)
-	{
+	for_each_player(player, replay) {
 		if (!card_finishes(player, to->is_ipv6, blocks))
 			host_samples(replay, player->card, to);
 		else if (outcomes)
@@ -157,8 +154,7 @@ static int open_cards(struct replay *replay, json_t *descriptions, double messag
 
 static void close_all(struct replay *replay)
 {
-	for_each_player(player, replay)
-	{
+	for_each_player(player, replay) {
 		hp_card_close(player->card);
 		hp_model_clear(&player->model);
 	}
