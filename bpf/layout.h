@@ -32,6 +32,11 @@ struct hp_hash_node {
 	__u64 key[];
 };
 
+/* The start of each record of a table with a direct counter. */
+struct hp_counts {
+	__u64 packets, bytes;
+};
+
 /* The number that `count` bits of a key make, from 1 to 32 of them. */
 HP_INLINE __u32 hp_key_bits(const __u64 *key, unsigned int offset, unsigned int count)
 {
@@ -57,6 +62,7 @@ HP_INLINE __u64 hp_hash(const __u64 *key, unsigned int words)
 /* Each packet adds one to a single counter of its port. The first five are XDP's verdicts. */
 #define HP_REASONS 256
 enum {
+	HP_REPLICATE = 5,   /* each port gets a copy */
 	HP_PROBED_PORT = 7, /* grows by the port that a probe's packet would go to */
 	HP_OUTCOME_FIB = 8, /* forwarded by the helper, by reason */
 	HP_OUTCOME_STACK = HP_OUTCOME_FIB + HP_REASONS, /* left to Linux, by reason */
@@ -80,6 +86,19 @@ struct hp_port_config {
 struct hp_fib_port {
 	__u16 mtu4;
 	__u16 mtu6;
+};
+
+/* What BPF_PERF_EVENT_OUTPUT() hands to user space. */
+struct hp_report {
+	__u32 port, length;
+	__u8 start[2032];
+};
+
+#define HP_TRACE_WORDS 4096
+
+struct hp_steps {
+	__u64 count;
+	__u64 words[HP_TRACE_WORDS];
 };
 
 /* A test build finds this before each packet. */

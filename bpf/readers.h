@@ -1,5 +1,5 @@
 /*
- * The readers of the two table structures. cache-daemon/lib has their writers.
+ * The readers of the trie and the hash table. cache-daemon/lib has their writers.
  *
  * Every argument but the table and the key is a constant in generated code, so a lookup becomes
  * a few shifts and loads. This is plain C, and user space looks keys up with it too.

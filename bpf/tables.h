@@ -115,3 +115,12 @@ HP_INLINE void hp_register_write(void *array, __u32 index, int word, __u64 value
 	if (element)
 		element[word] = value;
 }
+
+/* A direct counter. Unlike the others, it is shared by all CPUs. */
+HP_INLINE void hp_count_in_record(__u8 *record, __u32 bytes)
+{
+	struct hp_counts *counts = (void *)record;
+
+	__sync_fetch_and_add(&counts->packets, 1);
+	__sync_fetch_and_add(&counts->bytes, bytes);
+}

@@ -11,6 +11,7 @@ from support.twins import Twins
 from hairpin_daemon import client, library
 from hairpin_daemon.build import build_program
 from hairpin_p4.files import find_program
+from hairpin_p4.toolchain import OWN
 
 # The virtual machine would take long over the sanitizers and over compiling.
 IN_GUEST = "HAIRPIN_TEST_BUILDS" in os.environ
@@ -26,11 +27,11 @@ def builds(tmp_path_factory):
     """Holds each program that a daemon has been started with, so that it is compiled once."""
     folder = Path(os.environ.get("HAIRPIN_TEST_BUILDS") or tmp_path_factory.mktemp("builds"))
 
-    def build_once(program, include_dirs=(), card=None):
-        what = find_program(program).read_bytes() + repr(card).encode()
+    def build_once(program, toolchain=OWN, card=None):
+        what = find_program(program).read_bytes() + repr((toolchain, card)).encode()
         kept = folder / hashlib.sha256(what).hexdigest()
         if not kept.exists():
-            kept.write_bytes(pickle.dumps(build_program(program, include_dirs, card)))
+            kept.write_bytes(pickle.dumps(build_program(program, toolchain, card)))
         return pickle.loads(kept.read_bytes())
 
     with pytest.MonkeyPatch.context() as patch:

@@ -47,6 +47,7 @@ struct instance *instance_start(json_t *configuration, struct instance *old)
 	instance->program = hp_program_open(config->elf, config->elf_size, config->manifest);
 	if (!instance->program || ports_open(&instance->ports, config, instance->program))
 		goto fail;
+	instance->program->follows_linux = true;
 	instance->mirror =
 		mirror_create(config, instance->program, &instance->ports, &instance->offload);
 	if (!instance->mirror || check_bypasses(instance))

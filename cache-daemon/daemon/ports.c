@@ -58,6 +58,28 @@ static int identify(struct ports *ports, struct port *port, const char *name)
 	return 0;
 }
 
+static bool multicasts(const struct port *port)
+{
+	return hp_copy_replica_fd(port->copy) >= 0;
+}
+
+static int add_to_maps(const struct hp_program *program, const struct port *port)
+{
+	struct bpf_devmap_val replica = { port->ifindex, { hp_copy_replica_fd(port->copy) } };
+	const __u32 *number = &port->config.number;
+
+	if (port->config.is_isolated && multicasts(port))
+		return hp_fail(EINVAL, "cannot multicast on %s: the nfp driver cannot redirect",
+			       port->name);
+	if (port->config.is_isolated)
+		return 0;
+	if (bpf_map_update_elem(hp_program_map(program, "hp_ports"), number, &port->ifindex, 0) ||
+	    (multicasts(port) &&
+	     bpf_map_update_elem(hp_program_map(program, "hp_replicas"), number, &replica, 0)))
+		return hp_fail(errno, "cannot redirect to %s: %s", port->name, strerror(errno));
+	return 0;
+}
+
 int ports_open(struct ports *ports, const struct config *config, const struct hp_program *program)
 {
 	enum mode mode = config->mode == MODE_OFFLOAD ? MODE_AUTO : config->mode;
@@ -80,13 +102,8 @@ int ports_open(struct ports *ports, const struct config *config, const struct hp
 	for_each_port(port, ports) {
 		port->config.any_isolated = any_isolated;
 		port->copy = hp_copy_load(program, &port->config);
-		if (!port->copy)
+		if (!port->copy || add_to_maps(program, port))
 			return -EINVAL;
-		if (!port->config.is_isolated &&
-		    bpf_map_update_elem(hp_program_map(program, "hp_ports"), &port->config.number,
-					&port->ifindex, BPF_ANY))
-			return hp_fail(errno, "cannot redirect to %s: %s", port->name,
-				       strerror(errno));
 	}
 	return 0;
 }
@@ -137,6 +154,16 @@ static int take_over(struct port *port, const struct port *old)
 	return 0;
 }
 
+/* In generic mode the copies of a packet share their bytes, and each replica would edit all. */
+static int check_multicast(const struct port *port)
+{
+	if (multicasts(port) && port->mode == MODE_GENERIC)
+		return hp_fail(EOPNOTSUPP,
+			       "multicast needs native XDP, and %s (driver %s) is in generic mode",
+			       port->name, port->driver);
+	return 0;
+}
+
 int ports_attach(struct ports *ports, struct ports *old)
 {
 	int err = 0;
@@ -145,6 +172,7 @@ int ports_attach(struct ports *ports, struct ports *old)
 		const struct port *same = ports_find(old, port->ifindex);
 
 		err = err ?: same ? take_over(port, same) : attach(port);
+		err = err ?: check_multicast(port);
 	}
 	if (err && old)
 		for_each_port(port, old)
@@ -177,6 +205,8 @@ static void allow_buffers(struct ports *ports, struct port *port)
 	}
 	bpf_object__close(port->copy);
 	port->copy = copy;
+	if (add_to_maps(ports->program, port))
+		log_error("%s", hp_error());
 }
 
 void port_refresh(struct ports *ports, struct port *port, const struct link_message *link)

@@ -13,7 +13,8 @@
 
 static const char *const family_names[FAMILIES] = { "ipv4", "ipv6" };
 static const char *const direction_names[DIRECTIONS] = { "in", "out" };
-static const char *const verdict_names[] = { "aborted", "drop", "pass", "tx", "redirect" };
+static const char *const verdict_names[] = { "aborted", "drop",	    "pass",
+					     "tx",	"redirect", "multicast" };
 
 /* Linux's names are bytes, and JSON's strings must be UTF-8. */
 static json_t *text(const char *bytes)
@@ -218,7 +219,8 @@ static json_t *probe(struct instance *instance, const struct port *port, const c
 	uint32_t size = parsed, outcome = 0, egress = 0;
 	json_t *result;
 
-	verdict = parsed < 0 ? parsed : hp_copy_run(port->probe, packet, &size, sizeof(packet));
+	verdict = parsed < 0 ? parsed :
+			       hp_run(hp_copy_fd(port->probe), packet, &size, sizeof(packet));
 	if (verdict < 0)
 		return NULL;
 	memcpy(before, counts, sizeof(before));

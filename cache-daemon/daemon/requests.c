@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "lib/state.h"
 #include "log.h"
 #include "reports.h"
-#include "state.h"
 #include "watchdog.h"
 
 int daemon_run(struct daemon *daemon, json_t *configuration)
@@ -48,24 +48,32 @@ static json_t *handle_probe(struct daemon *daemon, json_t *request)
 	return NULL;
 }
 
-static json_t *handle_entries(struct daemon *daemon, json_t *request)
+static json_t *handle_state(struct daemon *daemon, json_t *request)
 {
-	return state_entries(daemon->instance, request);
+	return hp_state_request(daemon->instance->program, request);
 }
 
+/* On return, no card that is on holds what a table held before. */
 static json_t *handle_write(struct daemon *daemon, json_t *request)
 {
-	return state_write(daemon->instance, request);
+	json_t *reply = handle_state(daemon, request);
+
+	instance_work(daemon->instance);
+	return reply;
 }
 
+/* The sum of both tiers. */
 static json_t *handle_counter(struct daemon *daemon, json_t *request)
 {
-	return state_counter(daemon->instance, request);
-}
+	json_t *reply = handle_state(daemon, request), *count = json_object_get(reply, "count");
+	size_t position = json_integer_value(json_object_get(reply, "position"));
+	uint32_t index = json_integer_value(json_object_get(request, "index"));
 
-static json_t *handle_register(struct daemon *daemon, json_t *request)
-{
-	return state_register(daemon->instance, request);
+	if (reply)
+		json_integer_set(
+			count, json_integer_value(count) +
+				       offload_count(&daemon->instance->offload, position, index));
+	return reply;
 }
 
 static json_t *handle_manifest(struct daemon *daemon, json_t *request)
@@ -101,12 +109,12 @@ static const struct {
 	json_t *(*handle)(struct daemon *daemon, json_t *request);
 	bool needs_root;
 } commands[] = {
-	{ "status", handle_status, false },    { "stats", handle_stats, false },
-	{ "probe", handle_probe, true },       { "survey", handle_survey, true },
-	{ "replace", handle_replace, true },   { "stop", handle_stop, true },
-	{ "counter", handle_counter, true },   { "entries", handle_entries, true },
-	{ "write", handle_write, true },       { "manifest", handle_manifest, true },
-	{ "register", handle_register, true },
+	{ "status", handle_status, false },  { "stats", handle_stats, false },
+	{ "probe", handle_probe, true },     { "survey", handle_survey, true },
+	{ "replace", handle_replace, true }, { "stop", handle_stop, true },
+	{ "counter", handle_counter, true }, { "entries", handle_state, true },
+	{ "write", handle_write, true },     { "manifest", handle_manifest, true },
+	{ "register", handle_state, true },  { "reports", handle_state, true },
 };
 
 static json_t *dispatch(struct daemon *daemon, json_t *request, bool is_root)

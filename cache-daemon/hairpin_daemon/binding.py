@@ -8,10 +8,10 @@ from ctypes import (
     c_size_t,
     c_uint,
     c_uint32,
-    c_uint64,
     c_void_p,
 )
 from functools import cache
+from typing import TypeVar
 
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
@@ -20,11 +20,12 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "hp_error": (c_char_p, []),
     "hp_program_open": (c_void_p, [c_char_p, c_size_t, c_char_p]),
     "hp_program_close": (None, [c_void_p]),
-    "hp_program_table": (c_void_p, [c_void_p, c_char_p]),
-    "hp_program_counter": (c_uint64, [c_void_p, c_char_p, c_uint32]),
+    "hp_state_request_text": (c_char_p, [c_void_p, c_char_p]),
     "hp_copy_load": (c_void_p, [c_void_p, c_void_p]),
-    "hp_copy_run": (c_int, [c_void_p, c_char_p, POINTER(c_uint32), c_uint32]),
-    "hp_table_write_text": (c_int, [c_void_p, c_char_p]),
+    "hp_copy_fd": (c_int, [c_void_p]),
+    "hp_copy_replica_fd": (c_int, [c_void_p]),
+    "hp_copy_take_trace": (c_int, [c_void_p, c_void_p]),
+    "hp_run": (c_int, [c_int, c_char_p, POINTER(c_uint32), c_uint32]),
     "hp_card_load": (c_void_p, [c_char_p, c_size_t, c_uint32]),
     "hp_card_instructions": (c_uint, [c_void_p]),
     "hp_trace_read": (c_int, [c_void_p, c_char_p, c_size_t]),
@@ -59,8 +60,11 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
-def checked(result: int | None) -> int:
+Returned = TypeVar("Returned", int, bytes)
+
+
+def checked(result: Returned | None) -> Returned:
     """Turns NULL or a negative errno into the library's own message."""
-    if result is None or result < 0:
+    if result is None or (isinstance(result, int) and result < 0):
         raise HairpinError(library().hp_error().decode(errors="replace"))
     return result

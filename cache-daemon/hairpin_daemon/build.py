@@ -1,6 +1,5 @@
 """Compiles what the daemon is to run: the host's program and, for nfp ports, the card's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,6 +7,7 @@ from tempfile import TemporaryDirectory
 from hairpin_p4.driver import Target, lower_program
 from hairpin_p4.errors import CompileError
 from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import OWN, Toolchain
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Build:
 
 
 def build_program(
-    program: str | Path, include_dirs: Sequence[Path] = (), card: Card | None = None
+    program: str | Path, toolchain: Toolchain = OWN, card: Card | None = None
 ) -> Build:
-    lowered = lower_program(program, include_dirs, card)
+    lowered = lower_program(program, toolchain, card)
     card_object = refusal = None
     with TemporaryDirectory() as folder:
         if card:

@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
 from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import OWN, Backend, Toolchain
 
 from .build import Build, build_program
 from .drivers import driver_of
@@ -57,7 +58,7 @@ class NotRunningError(HairpinError):
 @dataclass(frozen=True, kw_only=True)
 class Options:
     program: str | Path = "router"
-    include_dirs: Sequence[Path] = ()
+    toolchain: Toolchain = OWN
     mode: Mode = Mode.AUTO
     waive: Sequence[Gate] = ()
     bypass_from: Sequence[IPv4Network | IPv6Network] = ()
@@ -171,10 +172,11 @@ def _configure(interfaces: Sequence[str], options: Options, build: Build | None 
         found[2] if found else name for found, name in zip(numbered, interfaces, strict=True)
     ]
     if not build:
-        may_offload = options.mode in (Mode.AUTO, Mode.OFFLOAD)
+        is_own = options.toolchain.backend is Backend.HAIRPIN
+        may_offload = options.mode is Mode.OFFLOAD or (options.mode is Mode.AUTO and is_own)
         ports = sum(may_offload and driver_of(each).is_nfp for each in interfaces)
         card = replace(options.card, ports=ports) if ports else None
-        build = build_program(options.program, options.include_dirs, card)
+        build = build_program(options.program, options.toolchain, card)
     if build.card_refusal and options.mode is Mode.OFFLOAD:
         raise HairpinError(f"cannot offload {options.program}:\n{build.card_refusal}")
     for_card = {

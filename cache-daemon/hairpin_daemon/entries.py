@@ -1,8 +1,8 @@
 """Table entries by their P4 names, packed as the manifest lays them out."""
 
 import re
+import struct
 from ipaddress import IPv4Address, IPv6Address, ip_address
-from typing import NamedTuple
 
 from hairpin_p4 import masks
 from hairpin_p4.errors import HairpinError
@@ -13,14 +13,13 @@ from hairpin_p4.source import suggestion
 KeyValue = int | tuple[int, int] | Masked | range
 """A value, a value and a prefix length, a masked value, or a range. A bare value matches itself."""
 
+Change = Manifest
+"""A `table` and an `entry` as the manifest has them; or a `register`, an `index` and a `value`.
 
-class Change(NamedTuple):
-    """An entry as the manifest has them. With no key it is the default; with no action it goes."""
+An entry with no key is the default, and one with no action is removed.
+"""
 
-    table: str
-    entry: Manifest
-
-
+_COUNTS = struct.Struct("=QQ")  # struct hp_counts
 _MAC = re.compile(r"[0-9a-f]{2}([:-][0-9a-f]{2}){5}", re.IGNORECASE)
 
 
@@ -59,14 +58,14 @@ def addition(
     """A range takes several rows."""
     table = _changeable(manifest, name)
     rows, chosen = _rows(table, keys, priority), _choice(table, action, data)
-    return [Change(table["name"], row | chosen) for row in rows]
+    return [{"table": table["name"], "entry": row | chosen} for row in rows]
 
 
 def removal(
     manifest: Manifest, name: str, keys: dict[str, KeyValue], priority: int = 0
 ) -> list[Change]:
     table = _changeable(manifest, name)
-    return [Change(table["name"], row) for row in _rows(table, keys, priority)]
+    return [{"table": table["name"], "entry": row} for row in _rows(table, keys, priority)]
 
 
 def default(manifest: Manifest, name: str, action: str, data: dict[str, int]) -> list[Change]:
@@ -74,7 +73,15 @@ def default(manifest: Manifest, name: str, action: str, data: dict[str, int]) ->
     chosen = _choice(table, action, data)
     if chosen != table["default"]:  # files often repeat a const default
         _changeable(manifest, name, default=True)
-    return [Change(table["name"], chosen)]
+    return [{"table": table["name"], "entry": chosen}]
+
+
+def group_member(manifest: Manifest, group: int, port: int, replica_id: int) -> list[Change]:
+    if not manifest["multicasts"]:
+        raise HairpinError("the program never sets mcast_grp")
+    return addition(
+        manifest, "multicast", {"group": group, "port": port}, "copy", {"rid": replica_id}
+    )
 
 
 def _changeable(manifest: Manifest, name: str, *, default: bool = False) -> Manifest:
@@ -179,7 +186,15 @@ def show(table: Manifest, entry: Manifest) -> Manifest:
         elif "mask" in entry and _bits(field, entry["mask"]).bit_count() < field["width"]:
             keys[field["name"]] += f"&&&{_bits(field, entry['mask']):#x}"
     data = {field["name"]: _text(field, entry["data"]) for field in action["parameters"]}
-    return {"keys": keys, "action": action["name"], "data": data, "priority": entry.get("priority")}
+    shown = {
+        "keys": keys,
+        "action": action["name"],
+        "data": data,
+        "priority": entry.get("priority"),
+    }
+    if table["counter"] and "key" in entry:
+        shown["packets"], shown["bytes"] = _COUNTS.unpack_from(bytes.fromhex(entry["data"]))
+    return shown
 
 
 def _bits(field: Manifest, packed: str) -> int:
@@ -191,6 +206,10 @@ def _text(field: Manifest, packed: str) -> str:
     width, value = field["width"], _bits(field, packed)
     if width == 32 and field.get("match_kind") == "lpm":
         return str(IPv4Address(value))
+    return as_text(value, width)
+
+
+def as_text(value: int, width: int) -> str:
     if width == 128:
         return str(IPv6Address(value))
     return str(value.to_bytes(6).hex(":") if width == 48 else value)

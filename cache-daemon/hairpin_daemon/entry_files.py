@@ -2,19 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import read_text
 from hairpin_p4.manifest import Manifest
-from hairpin_p4.masks import MAX_PRIORITY
 
 from . import entries
 from .entries import Change
+from .switch_commands import Groups, SwitchCommands
 
 MAX_FILE_BYTES = 64 << 20
+
+_Item = tuple[int, Callable[[], list[Change]]]
 
 _SEPARATORS = {"lpm": "/", "ternary": "&&&", "range": "->"}
 
@@ -26,9 +29,9 @@ def read_changes(path: Path, manifest: Manifest) -> list[tuple[str, list[Change]
     text = read_text(path)
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     found = []
-    for line, item in _json_items(path, text) if is_json else enumerate(text.split("\n"), start=1):
+    for line, convert in _json_items(path, text, manifest) if is_json else _lines(text, manifest):
         try:
-            changes = _from_json(item, manifest) if is_json else _from_command(item, manifest)
+            changes = convert()
         except HairpinError as error:
             raise HairpinError(f"{path}:{line}: {error}") from None
         found += [(f"{path}:{line}", changes)] * bool(changes)
@@ -37,23 +40,52 @@ def read_changes(path: Path, manifest: Manifest) -> list[tuple[str, list[Change]
     return found
 
 
-def _json_items(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+def _lines(text: str, manifest: Manifest) -> Iterator[_Item]:
+    commands = SwitchCommands(manifest)
+    return enumerate((partial(commands.changes, line) for line in text.split("\n")), start=1)
+
+
+def _json_items(path: Path, text: str, manifest: Manifest) -> Iterator[_Item]:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise HairpinError(f"{path}: {error}") from None
     document = document if isinstance(document, dict) else {}
-    for name in ("multicast_group_entries", "clone_session_entries"):
-        if document.get(name):
-            raise HairpinError(f"{path}: Hairpin does not support {name}")
-    if not isinstance(items := document.get("table_entries"), list):
-        raise HairpinError(f'{path}: expected a list "table_entries"')
-    starts = (found.start() for found in re.finditer(r'"table"\s*:', text))
+    if document.get("clone_session_entries"):
+        raise HairpinError(f"{path}: Hairpin does not support clone_session_entries")
+    tables, groups = (document.get(f"{kind}_entries") for kind in ("table", "multicast_group"))
+    if (tables, groups) == (None, None) or not all(
+        isinstance(each or [], list) for each in (tables, groups)
+    ):
+        raise HairpinError(f'{path}: expected a list "table_entries" or "multicast_group_entries"')
+    for line, item in _with_lines(tables or [], "table", text):
+        yield line, partial(_from_json, item, manifest)
+    members = Groups(manifest)
+    for line, item in _with_lines(groups or [], "multicast_group_id", text):
+        yield line, partial(_group, item, members)
+
+
+def _with_lines(items: list[Any], member: str, text: str) -> Iterator[tuple[int, Any]]:
+    """JSON keeps no lines, so an item goes by that of a member that it must have."""
+    starts = (found.start() for found in re.finditer(rf'"{member}"\s*:', text))
     line, counted = 1, 0
     for item in items:
-        start = next(starts, counted) if isinstance(item, dict) and "table" in item else counted
+        start = next(starts, counted) if isinstance(item, dict) and member in item else counted
         line, counted = line + text.count("\n", counted, start), start
         yield line, item
+
+
+def _group(item: object, members: Groups) -> list[Change]:
+    def copy(group: int, replica: object) -> list[Change]:
+        match replica:
+            case {"egress_port": int(port), "instance": int(replica_id)}:
+                return members.add(group, port, replica_id)
+        raise HairpinError('a replica has the numbers "egress_port" and "instance"')
+
+    match item:
+        case {"multicast_group_id": int(group), "replicas": list(replicas)}:
+            return [change for replica in replicas for change in copy(group, replica)]
+    raise HairpinError('a group has a number "multicast_group_id" and a list "replicas"')
 
 
 def _from_json(item: Any, manifest: Manifest) -> list[Change]:  # noqa: ANN401
@@ -81,37 +113,3 @@ def _from_json(item: Any, manifest: Manifest) -> list[Change]:  # noqa: ANN401
 
 def _text(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
-
-
-def _from_command(line: str, manifest: Manifest) -> list[Change]:
-    match line.partition("#")[0].replace("=>", " => ").split():
-        case []:
-            return []
-        case ["table_set_default", name, action, *values]:
-            table = entries.find(manifest["tables"], name, "table")
-            return entries.default(manifest, name, action, _data(table, action, values))
-        case ["table_add", name, action, *rest]:
-            table = entries.find(manifest["tables"], name, "table")
-            at = rest.index("=>") if "=>" in rest else len(rest)
-            values, priority = rest[at + 1 :], 0
-            if "list" in table:
-                if not values:
-                    raise HairpinError(f"an entry of {table['name']} ends with its priority")
-                priority = MAX_PRIORITY - entries.number(values.pop())  # there, the lowest wins
-            keys = {key: entries.key_value(text) for key, text in _named(table["keys"], rest[:at])}
-            return entries.addition(
-                manifest, name, keys, action, _data(table, action, values), priority
-            )
-    raise HairpinError("expected table_add TABLE ACTION KEY... => VALUE..., or table_set_default")
-
-
-def _data(table: Manifest, action: str, values: list[str]) -> dict[str, int]:
-    parameters = entries.find(table["actions"], action, "action")["parameters"]
-    return {name: entries.number(text) for name, text in _named(parameters, values)}
-
-
-def _named(fields: list[Manifest], texts: list[str]) -> Iterator[tuple[str, str]]:
-    names = [field["name"] for field in fields]
-    if len(names) != len(texts):
-        raise HairpinError(f"expected {len(names)} values ({', '.join(names)}), found {len(texts)}")
-    return zip(names, texts, strict=True)

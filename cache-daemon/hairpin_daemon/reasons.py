@@ -3,6 +3,7 @@
 MEANINGS = {
     # What the program finished itself.
     "redirect": "forwarded to another port",
+    "multicast": "copied to the ports of a group",
     "tx": "sent back out of the same port",
     "pass": "delivered to Linux by the program",
     "drop": "dropped by the program",

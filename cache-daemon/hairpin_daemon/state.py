@@ -1,98 +1,149 @@
-"""A running program's tables, counters and registers, by their P4 names."""
+"""A program's tables, counters, registers and meters, by their P4 names."""
 
+from collections.abc import Callable, Iterable, Mapping
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path
 
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.manifest import Manifest
 
-from . import entries
+from . import entries, registers
 from .client import Report, request
 from .entries import Change, KeyValue
 from .entry_files import read_changes
 
-_IDENTITY = ("key", "prefix_length", "mask", "priority")
+Number = int | str | IPv4Address | IPv6Address
+Key = Number | KeyValue | IPv4Network | IPv6Network
+
+# The daemon does nothing else while it writes.
+_CHANGES_AT_ONCE = 2000
 
 
-def add(
-    table: str, keys: dict[str, KeyValue], action: str, data: dict[str, int], priority: int = 0
-) -> None:
-    """Add an entry, or change the one with this key and priority."""
-    _apply([("", entries.addition(request("manifest"), table, keys, action, data, priority))])
+class State:
+    """Values are numbers, or text as the `hairpin table` command takes it."""
+
+    def __init__(self, ask: Callable[..., Report], manifest: Manifest) -> None:
+        self._ask, self._manifest = ask, manifest
+
+    def add(
+        self,
+        table: str,
+        keys: Mapping[str, Key],
+        action: str,
+        data: Mapping[str, Number] | None = None,
+        priority: int = 0,
+    ) -> None:
+        """Add an entry, or change the one with this key and priority."""
+        changes = entries.addition(
+            self._manifest, table, _keys(keys), action, _data(data), priority
+        )
+        self._write([("", changes)])
+
+    def remove(self, table: str, keys: Mapping[str, Key], priority: int = 0) -> None:
+        self._write([("", entries.removal(self._manifest, table, _keys(keys), priority))])
+
+    def set_default(
+        self, table: str, action: str, data: Mapping[str, Number] | None = None
+    ) -> None:
+        self._write([("", entries.default(self._manifest, table, action, _data(data)))])
+
+    def load_entries(self, path: str | Path) -> int:
+        """Write all of a file's entries, or none. Returns how many."""
+        found = read_changes(Path(path), self._manifest)
+        self._write(found)
+        return len(found)
+
+    def entries(self, table: str) -> Report:
+        """What `hairpin table list --json` prints."""
+        described = entries.find(self._manifest["tables"], table, "table")
+        found = self._ask("entries", table=described["name"])
+        in_order = sorted(found["entries"], key=_position)
+        return {
+            "table": described["name"],
+            "entries": [entries.show(described, each) for each in in_order],
+            "default": entries.show(described, found["default"]),
+        }
+
+    def counter(self, name: str, index: int) -> int:
+        for table in self._manifest["tables"]:
+            if name in (direct := table["counter"] or "", direct.rpartition(".")[2]) and direct:
+                raise HairpinError(f"{direct} counts by entry: list the table {table['name']}")
+        counter = entries.find(self._manifest["counters"], name, "counter")
+        registers.check_index(counter | {"size": 1 << 32} if counter["sparse"] else counter, index)
+        return int(self._ask("counter", counter=counter["name"], index=index)["count"]) % (1 << 64)
+
+    def register(self, name: str, index: int) -> int:
+        register = registers.find_register(self._manifest, name)
+        registers.check_index(register, index)
+        held = self._ask("register", register=register["name"], index=index)["value"]
+        return int.from_bytes(bytes.fromhex(held), "little")
+
+    def set_register(self, name: str, values: Mapping[int, Number]) -> None:
+        """Set the elements at some indexes: all of them, or none."""
+        self._write(
+            ("", registers.assignment(self._manifest, name, index, _number(value)))
+            for index, value in values.items()
+        )
+
+    def set_meter(
+        self,
+        name: str,
+        committed: tuple[float, int],
+        peak: tuple[float, int],
+        index: int | None = None,
+    ) -> None:
+        """Each is a rate a second and a burst. With no index, all of the meters are set."""
+        rates = registers.Rate(*committed), registers.Rate(*peak)
+        self._write([("", registers.rates(self._manifest, name, index, *rates))])
+
+    def reports(self) -> list[tuple[int, bytes]]:
+        """Take the port and packet of each call of BPF_PERF_EVENT_OUTPUT since the last time."""
+        return [
+            (each["port"], bytes.fromhex(each["packet"]))
+            for each in self._ask("reports")["reports"]
+        ]
+
+    def _write(self, items: Iterable[tuple[str, list[Change]]]) -> None:
+        write_all(self._ask, items)
 
 
-def remove(table: str, keys: dict[str, KeyValue], priority: int = 0) -> None:
-    _apply([("", entries.removal(request("manifest"), table, keys, priority))])
+def running() -> State:
+    """The state of the program that `hairpin up` runs in this network namespace."""
+    return State(request, request("manifest"))
 
 
-def set_default(table: str, action: str, data: dict[str, int]) -> None:
-    _apply([("", entries.default(request("manifest"), table, action, data))])
+def write_all(ask: Callable[..., Report], items: Iterable[tuple[str, list[Change]]]) -> None:
+    """If a write fails, as in a table that is full, the earlier ones are taken back."""
+    placed = [(place, change) for place, changes in items for change in changes]
+    undo: list[Change] = []
+    for batch in _batches([change for _, change in placed]):
+        reply = ask("write", changes=batch)
+        undo += reply["undo"]
+        if "failure" in reply:
+            for earlier in _batches(undo[::-1]):
+                ask("write", changes=earlier)
+            place = placed[len(undo)][0]
+            raise HairpinError(f"{place}: {reply['failure']}" if place else reply["failure"])
 
 
-def load(path: Path) -> int:
-    """All of a file's entries, or none. Returns how many."""
-    found = read_changes(path, request("manifest"))
-    _apply(found)
-    return len(found)
+def _batches(changes: list[Change]) -> Iterable[list[Change]]:
+    return (changes[at : at + _CHANGES_AT_ONCE] for at in range(0, len(changes), _CHANGES_AT_ONCE))
 
 
-def list_entries(table: str) -> Report:
-    """Values are text, as `entries.key_value` reads it."""
-    described = entries.find(request("manifest")["tables"], table, "table")
-    found = request("entries", table=described["name"])
-    in_order = sorted(
-        found["entries"], key=lambda each: (-each.get("priority", 0), *_identity(each))
-    )
+def _number(value: Number) -> int:
+    return value if isinstance(value, int) else entries.number(str(value))
+
+
+def _data(data: Mapping[str, Number] | None) -> dict[str, int]:
+    return {name: _number(value) for name, value in (data or {}).items()}
+
+
+def _keys(keys: Mapping[str, Key]) -> dict[str, KeyValue]:
     return {
-        "table": described["name"],
-        "entries": [entries.show(described, each) for each in in_order],
-        "default": entries.show(described, found["default"]),
+        name: value if isinstance(value, int | tuple | range) else entries.key_value(str(value))
+        for name, value in keys.items()
     }
 
 
-def read_counter(name: str, index: int) -> int:
-    counter = entries.find(request("manifest")["counters"], name, "counter")
-    if not counter["sparse"]:
-        _check_index(counter, index)
-    return int(request("counter", name=counter["name"], index=index)["count"]) % (1 << 64)
-
-
-def access_register(name: str, index: int, value: int | None = None) -> int:
-    """Returns what the element holds, after setting it if a value is given."""
-    register = entries.find(request("manifest")["registers"], name, "register")
-    _check_index(register, index)
-    written = {}
-    if value is not None:
-        if not 0 <= value < 1 << register["width"]:
-            raise HairpinError(f"{value:#x} does not fit in {register['width']} bits")
-        written["value"] = value.to_bytes(-(-register["width"] // 64) * 8, "little").hex()
-    held = request("register", name=register["name"], index=index, **written)["value"]
-    return int.from_bytes(bytes.fromhex(held), "little")
-
-
-def _check_index(array: Manifest, index: int) -> None:
-    if not 0 <= index < array["size"]:
-        raise HairpinError(f"the last index of {array['name']} is {array['size'] - 1}")
-
-
-def _identity(entry: Report) -> tuple[object, ...]:
-    return tuple(entry.get(name) for name in _IDENTITY if name in entry)
-
-
-def _apply(items: list[tuple[str, list[Change]]]) -> None:
-    """If a write fails, as in a table that is full, the earlier ones are taken back."""
-    writes = [(place, *change) for place, changes in items for change in changes]
-    held: dict[tuple[object, ...], Report] = {}
-    for table in {table for _, table, _ in writes} if len(writes) > 1 else ():
-        found = request("entries", table=table)
-        held |= {(table, *_identity(each)): each for each in (*found["entries"], found["default"])}
-    touched: dict[tuple[object, ...], Change] = {}
-    for place, table, entry in writes:
-        try:
-            request("write", table=table, entry=entry)
-        except HairpinError as error:
-            for its_table, earlier in reversed(touched.values()):
-                request("write", table=its_table, entry=earlier)
-            raise HairpinError(f"{place}: {error}" if place else str(error)) from None
-        identity = table, *_identity(entry)
-        absent = {name: entry[name] for name in _IDENTITY if name in entry}
-        touched.setdefault(identity, Change(table, held.get(identity, absent)))
+def _position(entry: Report) -> tuple[object, ...]:
+    return -entry.get("priority", 0), entry["key"], entry.get("prefix_length"), entry.get("mask")

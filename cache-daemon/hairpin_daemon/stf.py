@@ -2,20 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
 
+from hairpin_p4.driver import lower_program
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import find_program, read_text
 from hairpin_p4.manifest import Manifest
 from hairpin_p4.masks import Masked
 from hairpin_p4.source import suggestion
+from hairpin_p4.toolchain import OWN, Toolchain
 
 from . import entries
 from .entries import KeyValue
-from .library import LoadedProgram, load
+from .library import Copy, LoadedProgram, load_copy
+from .state import write_all
+from .switch_commands import USAGES, SwitchCommands
 
 _COMMANDS = ("packet", "expect", "add", "setdefault", "wait")
 _CALL = re.compile(r'(?P<before>.*?)\s*"?(?P<action>[\w.]+)"?\s*\((?P<data>[^()]*)\)')
@@ -37,16 +40,20 @@ class _Traffic:
     expected: dict[int, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
 
 
-def run_test(program: str | Path, stf: Path | None, include_dirs: Sequence[Path] = ()) -> Outcome:
+def run_test(program: str | Path, stf: Path | None, toolchain: Toolchain = OWN) -> Outcome:
     """Without a file, use the one beside the program."""
     stf = stf or find_program(program).with_suffix(".stf")
     lines = read_text(stf).split("\n")
     traffic = _Traffic()
-    with load(program, include_dirs) as loaded:
+    with load_copy(lower_program(program, toolchain)) as copy:
+        commands = SwitchCommands(copy.manifest)
         for number, line in enumerate(lines, start=1):
             if words := line.partition("#")[0].split():
                 try:
-                    _execute(words, f"{stf}:{number}", loaded, traffic)
+                    if words[0] in USAGES:
+                        write_all(copy.ask, [("", commands.changes(line))])
+                    else:
+                        _execute(words, f"{stf}:{number}", copy, traffic)
                 except HairpinError as error:
                     raise HairpinError(f"{stf}:{number}: {error}") from None
     if not traffic.sent:
@@ -54,13 +61,14 @@ def run_test(program: str | Path, stf: Path | None, include_dirs: Sequence[Path]
     return Outcome(traffic.sent, _compare(traffic))
 
 
-def _execute(words: list[str], place: str, program: LoadedProgram, traffic: _Traffic) -> None:
+def _execute(words: list[str], place: str, copy: Copy, traffic: _Traffic) -> None:
+    program = LoadedProgram(copy)
     match [words[0].lower(), *words[1:]]:
         case ["packet", port, *digits]:
             result = program.run(_packet("".join(digits)), _port(port))
             traffic.sent += 1
-            if result.port is not None:
-                traffic.seen[result.port].append((place, result.packet.hex()))
+            for way_out, packet in result.outputs.items():
+                traffic.seen[way_out].append((place, packet.hex()))
         case ["expect", port, *digits]:
             pattern = "".join(digits).lower()
             if not re.fullmatch(r"[0-9a-f*]*\$?", pattern):
@@ -68,7 +76,7 @@ def _execute(words: list[str], place: str, program: LoadedProgram, traffic: _Tra
             traffic.expected[_port(port)].append((place, pattern))
         case ["add", table, *rest]:
             keys, action, data = _action(" ".join(rest))
-            described = entries.find(program.manifest["tables"], table.strip('"'), "table")
+            described = entries.find(copy.manifest["tables"], table.strip('"'), "table")
             parameters = entries.find(described["actions"], action, "action")["parameters"]
             data = data or {each["name"]: 0 for each in parameters}
             # Without priorities in the table, one that is given decides nothing.

@@ -10,6 +10,7 @@
 
 #define TABLES_SECTION ".bss"
 #define CONFIG_SECTION ".rodata.hp_port"
+#define TRACE_SECTION ".data.hp_trace"
 #define OWN_MAPS "hp_own_"
 #define OUTCOMES_MAP OWN_MAPS "outcomes"
 #define VERIFIER_LOG_BYTES (1 << 20)
@@ -79,6 +80,31 @@ static const struct btf_var_secinfo *find_table_variable(const struct btf *btf, 
 	return NULL;
 }
 
+static int named_map(const struct hp_program *program, json_t *layout, const char *member)
+{
+	return hp_program_map(program, json_string_value(json_object_get(layout, member)) ?: "");
+}
+
+static int open_table(struct hp_program *program, json_t *description)
+{
+	const char *symbol = json_string_value(json_object_get(description, "symbol"));
+	const struct btf_var_secinfo *variable =
+		find_table_variable(bpf_object__btf(program->maps), symbol);
+	struct hp_table *table = &program->tables[program->table_count];
+	json_t *layout = json_object_get(description, "kernel");
+
+	if (!variable && !layout)
+		return hp_fail(EINVAL, "the manifest does not describe this program's tables");
+	program->table_count++;
+	if (layout)
+		return hp_table_init_p4c(
+			table, description,
+			(struct hp_p4c_maps){ layout, named_map(program, layout, "map"),
+					      named_map(program, layout, "default_map") });
+	return hp_table_init(table, description, (uint8_t *)program->memory + variable->offset,
+			     variable->size);
+}
+
 static int open_tables(struct hp_program *program)
 {
 	struct bpf_map *map = bpf_object__find_map_by_name(program->maps, TABLES_SECTION);
@@ -96,16 +122,8 @@ static int open_tables(struct hp_program *program)
 	}
 	program->tables = hp_alloc(json_array_size(descriptions), sizeof(*program->tables));
 	json_array_foreach(descriptions, i, description) {
-		const char *symbol = json_string_value(json_object_get(description, "symbol"));
-		const struct btf_var_secinfo *variable =
-			find_table_variable(bpf_object__btf(program->maps), symbol);
-		int err;
+		int err = open_table(program, description);
 
-		if (!variable)
-			return hp_fail(EINVAL,
-				       "the manifest does not describe this program's tables");
-		err = hp_table_init(&program->tables[program->table_count++], description,
-				    (uint8_t *)program->memory + variable->offset, variable->size);
 		if (err)
 			return err;
 	}
@@ -216,13 +234,15 @@ int hp_verifier_refused(int error, const char *log)
 
 static int load_code(struct bpf_object *copy)
 {
-	struct bpf_program *code = bpf_object__next_program(copy, NULL);
 	char *log = hp_alloc(VERIFIER_LOG_BYTES, 1);
+	struct bpf_program *code;
 	int err;
 
-	/* Always, so that no port's MTU is limited by the program. */
-	bpf_program__set_flags(code, BPF_F_XDP_HAS_FRAGS);
-	bpf_program__set_log_buf(code, log, VERIFIER_LOG_BYTES);
+	bpf_object__for_each_program(code, copy) {
+		/* Always, so that no port's MTU is limited by the program. */
+		bpf_program__set_flags(code, BPF_F_XDP_HAS_FRAGS);
+		bpf_program__set_log_buf(code, log, VERIFIER_LOG_BYTES);
+	}
 	err = bpf_object__load(copy);
 	if (err && *log)
 		hp_verifier_refused(-err, log);
@@ -260,17 +280,34 @@ int hp_copy_fd(const struct bpf_object *copy)
 	return bpf_program__fd(bpf_object__next_program(copy, NULL));
 }
 
+int hp_copy_replica_fd(const struct bpf_object *copy)
+{
+	const struct bpf_program *code = bpf_object__find_program_by_name(copy, "hp_replica");
+
+	return code ? bpf_program__fd(code) : -ENOENT;
+}
+
+int hp_copy_take_trace(const struct bpf_object *copy, struct hp_steps *trace)
+{
+	static const struct hp_steps empty;
+	int map = bpf_object__find_map_fd_by_name(copy, TRACE_SECTION), zero = 0;
+
+	if (bpf_map_lookup_elem(map, &zero, trace) || bpf_map_update_elem(map, &zero, &empty, 0))
+		return hp_fail(EINVAL, "the program was not compiled to be traced");
+	return 0;
+}
+
 void hp_copy_outcomes(const struct bpf_object *copy, uint64_t outcomes[HP_OUTCOMES])
 {
 	sum_over_cpus(bpf_object__find_map_fd_by_name(copy, OUTCOMES_MAP), 0, outcomes,
 		      HP_OUTCOMES);
 }
 
-int hp_copy_run(const struct bpf_object *copy, uint8_t *packet, uint32_t *size, uint32_t room)
+int hp_run(int code, uint8_t *packet, uint32_t *size, uint32_t room)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet, .data_size_in = *size,
 		    .data_out = packet, .data_size_out = room);
-	int err = bpf_prog_test_run_opts(hp_copy_fd(copy), &run);
+	int err = bpf_prog_test_run_opts(code, &run);
 
 	if (err)
 		return kernel_refused(-err, "to run the program on that packet");

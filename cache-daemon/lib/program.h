@@ -21,6 +21,7 @@ struct hp_program {
 	size_t memory_size;
 	struct hp_table *tables;
 	size_t table_count;
+	bool follows_linux; /* a mirror writes the tables that have roles */
 };
 
 /* Create the maps and fill them with the program's own entries. NULL on failure. */
@@ -37,10 +38,12 @@ uint64_t hp_program_counter(const struct hp_program *program, const char *symbol
 struct bpf_object *hp_copy_load(const struct hp_program *program,
 				const struct hp_port_config *config);
 int hp_copy_fd(const struct bpf_object *copy);
+int hp_copy_replica_fd(const struct bpf_object *copy); /* -ENOENT unless it multicasts */
+int hp_copy_take_trace(const struct bpf_object *copy, struct hp_steps *trace);
 void hp_copy_outcomes(const struct bpf_object *copy, uint64_t outcomes[HP_OUTCOMES]);
 
-/* Run a copy on a packet, in place. Returns what the program did, or a negative errno. */
-int hp_copy_run(const struct bpf_object *copy, uint8_t *packet, uint32_t *size, uint32_t room);
+/* Run code on a packet, in place. Returns what the code did, or a negative errno. */
+int hp_run(int code, uint8_t *packet, uint32_t *size, uint32_t room);
 
 /* Fail with the last lines of the verifier's log. */
 int hp_verifier_refused(int error, const char *log);

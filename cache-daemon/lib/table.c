@@ -66,21 +66,27 @@ static void tell_watchers(const struct hp_table *table, const __u64 *prefix, uns
 		watcher->changed(watcher, prefix, length);
 }
 
+static uint32_t new_record(struct hp_table *table, const uint8_t *padded)
+{
+	uint32_t index = hp_pool_take(&table->record_pool, &table->unused_records, 1);
+
+	if (index)
+		memcpy(table->records + index * table->record_bytes, padded, table->record_bytes);
+	return index;
+}
+
 static uint32_t take_record(struct hp_table *table, const uint8_t *data, size_t size)
 {
 	uint8_t padded[HP_MAX_DATA_BYTES] = { 0 };
 	struct hp_record_use *use;
 
 	memcpy(padded, data, size);
+	if (table->is_counted)
+		return new_record(table, padded);
 	use = hp_dict_add(&table->record_uses, padded);
-	if (!use->index) {
-		use->index = hp_pool_take(&table->record_pool, &table->unused_records, 1);
-		if (!use->index) {
-			hp_dict_remove(&table->record_uses, use);
-			return 0;
-		}
-		memcpy(table->records + use->index * table->record_bytes, padded,
-		       table->record_bytes);
+	if (!use->index && !(use->index = new_record(table, padded))) {
+		hp_dict_remove(&table->record_uses, use);
+		return 0;
 	}
 	use->entries++;
 	return use->index;
@@ -108,11 +114,13 @@ static void release_word(struct hp_table *table, uint32_t word)
 
 	if (!word || table->actions[action_of(table, word)].is_inline)
 		return;
-	use = hp_dict_find(&table->record_uses, hp_word_record(table, word));
-	if (--use->entries)
-		return;
-	hp_pool_retire(&table->record_pool, use->index);
-	hp_dict_remove(&table->record_uses, use);
+	if (!table->is_counted) {
+		use = hp_dict_find(&table->record_uses, hp_word_record(table, word));
+		if (--use->entries)
+			return;
+		hp_dict_remove(&table->record_uses, use);
+	}
+	hp_pool_retire(&table->record_pool, word >> table->action_bits);
 }
 
 static int check_length(const struct hp_table *table, unsigned int length)
@@ -163,19 +171,24 @@ int hp_table_set(struct hp_table *table, const uint8_t *key, unsigned int length
 	return 0;
 }
 
+uint32_t hp_table_entry(const struct hp_table *table, const uint8_t *key, unsigned int length)
+{
+	const uint32_t *entry = NULL;
+
+	if (length <= table->key_width)
+		entry = hp_dict_find(&table->entries, make_prefix(table, key, length).entry_key);
+	return entry ? *entry : 0;
+}
+
 /* The word of the longest prefix of `key` that is shorter than *length, and its length. */
 static uint32_t find_shorter(const struct hp_table *table, const uint8_t *key, unsigned int *length)
 {
 	while (*length) {
-		const uint32_t *entry;
-		struct prefix prefix;
+		uint32_t word;
 
-		if (!table->entries_by_length[--*length])
-			continue;
-		prefix = make_prefix(table, key, *length);
-		entry = hp_dict_find(&table->entries, prefix.entry_key);
-		if (entry)
-			return *entry;
+		if (table->entries_by_length[--*length] &&
+		    (word = hp_table_entry(table, key, *length)))
+			return word;
 	}
 	return 0;
 }
@@ -358,4 +371,6 @@ void hp_table_destroy(struct hp_table *table)
 	hp_dict_clear(&table->record_uses);
 	hp_pool_clear(&table->record_pool);
 	free(table->actions);
+	if (table->p4c.layout)
+		free(table->default_word);
 }

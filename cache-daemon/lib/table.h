@@ -11,6 +11,7 @@
 #include "dict.h"
 #include "hash.h"
 #include "list.h"
+#include "p4c_maps.h"
 #include "trie.h"
 
 #define HP_MAX_KEY_BYTES (HP_MAX_KEY_BITS / 8)
@@ -63,12 +64,19 @@ struct hp_table {
 	struct hp_arena unused_records;
 	struct hp_pool record_pool;
 
+	bool is_counted; /* then each entry has its own record, which starts with its counts */
+
+	struct hp_p4c_maps p4c;
+
 	bool has_abandoned;
 	struct hp_watcher *watchers;
 };
 
 /* Take over zeroed memory, and write the program's default action and entries to it. */
 int hp_table_init(struct hp_table *table, json_t *description, void *memory, size_t size);
+
+/* The same for a table of p4c's, whose memory is its own. */
+int hp_table_init_p4c(struct hp_table *table, json_t *description, struct hp_p4c_maps maps);
 void hp_table_destroy(struct hp_table *table);
 
 /* Each returns 0, or a negative errno and changes nothing: -ENOSPC if the table is full. */
@@ -83,7 +91,10 @@ int hp_table_set_row(struct hp_table *table, const struct hp_row *row, unsigned 
 
 /* An entry as the manifest has it. With no key it is the default; with no action, it is removed. */
 int hp_table_write(struct hp_table *table, json_t *entry);
-int hp_table_write_text(struct hp_table *table, const char *text);
+
+/* The word that is now in such an entry's place, or 0. */
+uint32_t hp_table_read(const struct hp_table *table, json_t *entry);
+uint32_t hp_table_entry(const struct hp_table *table, const uint8_t *key, unsigned int length);
 
 /*
  * After -ENOSPC from an LPM table: keep a shorter prefix from catching the key's traffic, by

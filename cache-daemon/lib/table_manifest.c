@@ -1,5 +1,6 @@
 /* Sets a table up from the manifest, and writes entries that are in its form. */
 #include <errno.h>
+#include <string.h>
 
 #include "table.h"
 
@@ -61,46 +62,92 @@ static int unpack_structure(struct hp_table *table, json_t *description, uint8_t
 	return 0;
 }
 
-int hp_table_write(struct hp_table *table, json_t *entry)
-{
-	const char *key_hex = NULL, *mask_hex = "", *data_hex = NULL;
-	uint8_t data[HP_MAX_DATA_BYTES] = { 0 };
-	int action = -1, length = 0;
-	struct hp_row row = { 0 };
+struct unpacked {
+	bool is_default, is_removal;
+	struct hp_row row;
+	int length, action;
+	uint8_t data[HP_MAX_DATA_BYTES];
+};
 
-	if (json_unpack(entry, "{s?s, s?i, s?s, s?i, s?i, s?s}", "key", &key_hex, "prefix_length",
-			&length, "mask", &mask_hex, "priority", &row.priority, "action", &action,
-			"data", &data_hex) ||
-	    hp_from_hex(key_hex ?: "", row.value, hp_bytes_for(table->key_width)) < 0 ||
-	    hp_from_hex(mask_hex, row.mask, hp_bytes_for(table->key_width)) < 0 ||
-	    hp_from_hex(data_hex ?: "", data, sizeof(data)) < 0)
+static int unpack_entry(const struct hp_table *table, json_t *entry, struct unpacked *out)
+{
+	const char *key = NULL, *mask = "", *data = NULL;
+
+	*out = (struct unpacked){ .action = -1 };
+	if (json_unpack(entry, "{s?s, s?i, s?s, s?i, s?i, s?s}", "key", &key, "prefix_length",
+			&out->length, "mask", &mask, "priority", &out->row.priority, "action",
+			&out->action, "data", &data) ||
+	    hp_from_hex(key ?: "", out->row.value, hp_bytes_for(table->key_width)) < 0 ||
+	    hp_from_hex(mask, out->row.mask, hp_bytes_for(table->key_width)) < 0 ||
+	    hp_from_hex(data ?: "", out->data, sizeof(out->data)) < 0)
 		return hp_fail(EINVAL, "%s: an entry is malformed", table->name);
-	if (!key_hex)
-		return hp_table_set_default(table, action, data);
-	if (table->list.first)
-		return hp_table_set_row(table, &row, action, data_hex ? data : NULL);
-	if (!data_hex)
-		return hp_table_remove(table, row.value, length);
-	return hp_table_set(table, row.value, length, action, data);
+	out->is_default = !key;
+	out->is_removal = !data;
+	return 0;
 }
 
-int hp_table_write_text(struct hp_table *table, const char *text)
+static uint32_t current_word(const struct hp_table *table, const struct unpacked *entry)
 {
-	json_t *entry = json_loads(text, 0, NULL);
-	int err = hp_table_write(table, entry);
+	const uint32_t *word;
 
-	json_decref(entry);
-	return err;
+	if (entry->is_default)
+		return *table->default_word;
+	if (!table->list.first)
+		return hp_table_entry(table, entry->row.value, entry->length);
+	word = hp_dict_find(&table->entries, &entry->row);
+	return word ? *word : 0;
 }
 
-int hp_table_init(struct hp_table *table, json_t *description, void *memory, size_t size)
+uint32_t hp_table_read(const struct hp_table *table, json_t *described)
+{
+	struct unpacked entry;
+
+	return unpack_entry(table, described, &entry) ? 0 : current_word(table, &entry);
+}
+
+static int write_own(struct hp_table *table, const struct unpacked *entry)
+{
+	if (entry->is_default)
+		return hp_table_set_default(table, entry->action, entry->data);
+	if (table->list.first)
+		return hp_table_set_row(table, &entry->row, entry->action,
+					entry->is_removal ? NULL : entry->data);
+	if (entry->is_removal)
+		return hp_table_remove(table, entry->row.value, entry->length);
+	return hp_table_set(table, entry->row.value, entry->length, entry->action, entry->data);
+}
+
+int hp_table_write(struct hp_table *table, json_t *described)
+{
+	struct unpacked entry;
+	uint32_t old;
+	int err;
+
+	if (unpack_entry(table, described, &entry))
+		return -EINVAL;
+	old = current_word(table, &entry);
+	if (table->is_counted && old)
+		memcpy(entry.data, hp_word_record(table, old), sizeof(struct hp_counts));
+	if ((err = write_own(table, &entry)) || !table->p4c.layout)
+		return err;
+	err = hp_p4c_write(&table->p4c, entry.is_default ? NULL : entry.row.value, entry.length,
+			   entry.action, entry.is_removal ? NULL : entry.data);
+	if (err && !old)
+		hp_table_remove(table, entry.row.value, entry.length);
+	return err ? hp_fail(-err, "%s: p4c's map does not take the entry: %s", table->name,
+			     strerror(-err)) :
+		     0;
+}
+
+static int set_up(struct hp_table *table, json_t *description, void *memory, size_t size)
 {
 	json_t *actions, *entries, *entry, *default_action;
 	size_t i;
 	int err;
 
-	*table = (struct hp_table){ .description = description };
+	table->description = description;
 	table->role = json_string_value(json_object_get(description, "role"));
+	table->is_counted = json_is_string(json_object_get(description, "counter"));
 	if (json_unpack(description, "{s:s, s:i, s:o, s:o, s:o}", "name", &table->name, "key_width",
 			&table->key_width, "actions", &actions, "entries", &entries, "default",
 			&default_action) ||
@@ -115,4 +162,18 @@ int hp_table_init(struct hp_table *table, json_t *description, void *memory, siz
 		if ((err = hp_table_write(table, entry)))
 			return err;
 	return hp_table_write(table, default_action);
+}
+
+int hp_table_init(struct hp_table *table, json_t *description, void *memory, size_t size)
+{
+	*table = (struct hp_table){ 0 };
+	return set_up(table, description, memory, size);
+}
+
+int hp_table_init_p4c(struct hp_table *table, json_t *description, struct hp_p4c_maps maps)
+{
+	size_t size = json_integer_value(json_object_get(description, "bytes"));
+
+	*table = (struct hp_table){ .p4c = maps, .default_word = hp_alloc(size, 1) };
+	return set_up(table, description, table->default_word, size);
 }

@@ -1,6 +1,20 @@
 """Hairpin: P4 on XDP. The names here and the `hairpin` command are its public interface."""
 
-from hairpin_p4.driver import Compiled, compile_program
+from hairpin_daemon.library import LoadedProgram, Result
+from hairpin_daemon.state import State, running
+from hairpin_p4.driver import Compiled
 from hairpin_p4.errors import CompileError, HairpinError
 
-__all__ = ["CompileError", "Compiled", "HairpinError", "compile_program"]
+from .api import compile_program, load
+
+__all__ = [
+    "CompileError",
+    "Compiled",
+    "HairpinError",
+    "LoadedProgram",
+    "Result",
+    "State",
+    "compile_program",
+    "load",
+    "running",
+]

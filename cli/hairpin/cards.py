@@ -9,10 +9,12 @@ from hairpin_daemon.client import Options
 from hairpin_offload.prefixes import default_table, pick_destinations, read_prefixes
 from hairpin_p4.files import prepare_folder
 from hairpin_p4.targets.profiles import MAX_CACHE_SIZE, Card
+from hairpin_p4.toolchain import Frontend, Toolchain
 
 from . import card_views
 from .common import (
     CacheSize,
+    FrontendOption,
     IncludeDirs,
     Json,
     Messages,
@@ -38,6 +40,7 @@ def check(
         bool, typer.Option("--jit", help="Also ask the driver: a card's, or the virtual card's.")
     ] = False,
     include: IncludeDirs = None,
+    frontend: FrontendOption = Frontend.HAIRPIN,
     profile: Profile = "open",
     cache_size: CacheSize = Card.cache_size,
     as_json: Json = False,
@@ -50,7 +53,12 @@ def check(
 
     card = card_of(profile, cache_size)
     with progress_shown() as progress:
-        report = check(program, include or (), card, jit_progress=progress if jit else None)
+        report = check(
+            program,
+            Toolchain(tuple(include or ()), frontend),
+            card,
+            jit_progress=progress if jit else None,
+        )
     (print_json if as_json else card_views.print_check)(report)
     raise typer.Exit(not report["offloadable"])
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from hairpin_p4.targets.profiles import MAX_CACHE_SIZE, Card, find_profile
+from hairpin_p4.toolchain import Backend, Frontend
 
 PROGRAM_HELP = "A P4 file, or the name of a shipped program."
 
@@ -19,6 +20,8 @@ ProgramOption = Annotated[str, typer.Option("--program", metavar="PROGRAM", help
 IncludeDirs = Annotated[
     list[Path] | None, typer.Option("-I", metavar="DIR", help="Also look for #include files here.")
 ]
+FrontendOption = Annotated[Frontend, typer.Option(help="p4c simplifies the program first.")]
+BackendOption = Annotated[Backend, typer.Option(help="p4c-ebpf is p4c's own, to compare with.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Routes = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A list of prefixes, one a line; may be .gz.")

@@ -12,10 +12,20 @@ from hairpin_p4.driver import lower_program
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import prepare_folder
 from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import Frontend, Toolchain
 from hairpin_traffic.lab import Lab, address
 
 from . import views
-from .common import CacheSize, IncludeDirs, Json, ProgramOption, Routes, print_json, progress_shown
+from .common import (
+    CacheSize,
+    FrontendOption,
+    IncludeDirs,
+    Json,
+    ProgramOption,
+    Routes,
+    print_json,
+    progress_shown,
+)
 
 _EMULATED_WATCHDOG_SECONDS = 30
 
@@ -62,6 +72,7 @@ def lab_card(
     ] = None,
     program: ProgramOption = "router",
     include: IncludeDirs = None,
+    frontend: FrontendOption = Frontend.HAIRPIN,
     cache_size: CacheSize = Card.cache_size,
 ) -> None:
     """Boot a virtual machine in which a router is offloaded to the virtual card. Needs no root.
@@ -72,7 +83,7 @@ def lab_card(
 
     options = Options(
         program=program,
-        include_dirs=include or (),
+        toolchain=Toolchain(tuple(include or ()), frontend),
         mode=Mode.OFFLOAD,
         card=Card(cache_size=cache_size),
         watchdog_seconds=_EMULATED_WATCHDOG_SECONDS,

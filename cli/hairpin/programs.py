@@ -7,10 +7,22 @@ from typing import Annotated
 import typer
 
 from hairpin_daemon.stf import run_test
+from hairpin_daemon.trace import Pass, read_packet, trace
 from hairpin_p4.driver import Phase, Target, lower_program, show_phase
 from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import Backend, Frontend, Toolchain
 
-from .common import CacheSize, IncludeDirs, Json, Profile, Program, card_of, print_json
+from .common import (
+    BackendOption,
+    CacheSize,
+    FrontendOption,
+    IncludeDirs,
+    Json,
+    Profile,
+    Program,
+    card_of,
+    print_json,
+)
 
 app = typer.Typer()
 
@@ -25,6 +37,8 @@ def compile_(
     profile: Profile = "open",
     cache_size: CacheSize = Card.cache_size,
     include: IncludeDirs = None,
+    frontend: FrontendOption = Frontend.HAIRPIN,
+    backend: BackendOption = Backend.HAIRPIN,
     show: Annotated[Phase | None, typer.Option(help="Only print this phase's result.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -33,10 +47,11 @@ def compile_(
     Example: hairpin compile router -o build
     """
     card = card_of(profile, cache_size) if target is Target.NFP else None
+    toolchain = Toolchain(tuple(include or ()), frontend, backend)
     if show:
-        print(show_phase(program, show, include or (), card), end="")
+        print(show_phase(program, show, toolchain, card), end="")
         return
-    files = asdict(lower_program(program, include or (), card).build(output, target))
+    files = asdict(lower_program(program, toolchain, card).build(output, target))
     if as_json:
         print_json({name: str(path) for name, path in files.items()})
     else:
@@ -51,16 +66,56 @@ def test(
         typer.Argument(metavar="[FILE.stf]", help="By default, the one beside the program."),
     ] = None,
     include: IncludeDirs = None,
+    frontend: FrontendOption = Frontend.HAIRPIN,
+    backend: BackendOption = Backend.HAIRPIN,
     as_json: Json = False,
 ) -> None:
     """Run a packet test, in p4c's STF format, on the compiled program in the kernel.
 
     Example: sudo hairpin test router
     """
-    outcome = run_test(program, stf, include or ())
+    outcome = run_test(program, stf, Toolchain(tuple(include or ()), frontend, backend))
     if as_json:
         print_json({"passed": not outcome.failures, **asdict(outcome)})
     else:
         print(*outcome.failures, sep="\n", end="\n" if outcome.failures else "")
         print(f"{'FAILED' if outcome.failures else 'passed'}; packets sent: {outcome.packets}")
     raise typer.Exit(bool(outcome.failures))
+
+
+@app.command("trace")
+def trace_(
+    program: Program,
+    packet: Annotated[str, typer.Argument(metavar="HEX|FILE.pcap", help="The packet.")],
+    port: Annotated[int, typer.Option(min=0, help="Where it comes in.")] = 0,
+    entries: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Entries, as `table load` takes them.")
+    ] = None,
+    number: Annotated[int, typer.Option(min=1, max=10**9, help="Which packet of a capture.")] = 1,
+    include: IncludeDirs = None,
+    frontend: FrontendOption = Frontend.HAIRPIN,
+    as_json: Json = False,
+) -> None:
+    """Follow one packet through a program: states, tables, actions, verdict and bytes.
+
+    Example: sudo hairpin trace basic.p4 ping.pcap --port 1 --entries s1-runtime.json
+    """
+    toolchain = Toolchain(tuple(include or ()), frontend)
+    passes = trace(program, toolchain, read_packet(packet, number), port, entries)
+    if as_json:
+        print_json({"passes": list(map(asdict, passes))})
+    else:
+        print(*map(_pass_as_text, passes), sep="\n\n")
+
+
+def _pass_as_text(way: Pass) -> str:
+    depths = {"parser": 0, "control": 0, "state": 1, "hit": 1, "miss": 1}
+    places = [f"{Path(step.file).name}:{step.line}" for step in way.steps]
+    lines = []
+    for place, step in zip(places, way.steps, strict=True):
+        values = (f"{name}={value}" for name, value in step.values.items())
+        what = "  " * depths.get(step.kind, 2) + " ".join([step.kind, step.name, *values])
+        lines.append(f"{place:{max(map(len, places))}}  {what}")
+    details = [f"({way.reason})"] * bool(way.reason) + [f"port {way.port}"] * (way.port is not None)
+    lines.append(" ".join(["verdict:", way.outcome, *details]))
+    return "\n".join(lines + [f"bytes: {way.packet}"] * (way.packet is not None))

@@ -11,10 +11,13 @@ from rich.live import Live
 from hairpin_daemon import client
 from hairpin_daemon.client import Gate, Mode, Options
 from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import Backend, Frontend, Toolchain
 
 from . import views
 from .common import (
+    BackendOption,
     CacheSize,
+    FrontendOption,
     IncludeDirs,
     Json,
     Messages,
@@ -44,6 +47,8 @@ def up(
     ],
     program: ProgramOption = "router",
     include: IncludeDirs = None,
+    frontend: FrontendOption = Frontend.HAIRPIN,
+    backend: BackendOption = Backend.HAIRPIN,
     mode: Annotated[Mode, typer.Option(help="auto takes the best for each port.")] = Mode.AUTO,
     waive: Annotated[
         list[Gate] | None, typer.Option(help="Stay fast, and so bypass what this gate protects.")
@@ -72,7 +77,7 @@ def up(
     """
     options = Options(
         program=program,
-        include_dirs=include or (),
+        toolchain=Toolchain(tuple(include or ()), frontend, backend),
         mode=mode,
         waive=waive or (),
         bypass_from=[_parse(ip_network, text) for text in bypass_from or ()],

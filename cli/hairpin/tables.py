@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from hairpin_daemon import entries, state
+from hairpin_daemon import entries, registers
 from hairpin_daemon.client import Report
-from hairpin_daemon.entries import KeyValue
+from hairpin_daemon.state import running
 
 from .common import Json, print_json
 
@@ -31,7 +31,8 @@ def add(
     Example: sudo hairpin table add routes dst=10.0.0.0/8 send port=3 mac=02:00:00:00:00:01
     """
     keys = list(takewhile(lambda word: "=" in word, words))
-    state.add(table, _keys(keys), *_action(words[len(keys) :]), priority)
+    entry = _pairs(keys), *_action(words[len(keys) :])
+    running().add(table, *entry, priority)
 
 
 @table_app.command()
@@ -41,7 +42,8 @@ def delete(
     priority: Priority = 0,
 ) -> None:
     """Remove an entry."""
-    state.remove(table, _keys(keys), priority)
+    pairs = _pairs(keys)
+    running().remove(table, pairs, priority)
 
 
 @table_app.command()
@@ -49,7 +51,8 @@ def default(
     table: Table, words: Annotated[list[str], typer.Argument(metavar="ACTION [NAME=VALUE...]")]
 ) -> None:
     """Set what a miss does."""
-    state.set_default(table, *_action(words))
+    action = _action(words)
+    running().set_default(table, *action)
 
 
 @table_app.command()
@@ -60,13 +63,13 @@ def load(
 
     Example: sudo hairpin table load s1-runtime.json
     """
-    print(f"entries written: {state.load(file)}")
+    print(f"entries written: {running().load_entries(file)}")
 
 
 @table_app.command("list")
 def list_(table: Table, as_json: Json = False) -> None:
     """Show the entries, as `add` takes them."""
-    listing = state.list_entries(table)
+    listing = running().entries(table)
     if as_json:
         print_json(listing)
     else:
@@ -83,7 +86,8 @@ def counter(
 
     Example: sudo hairpin counter drops 0 1
     """
-    counts = {each: state.read_counter(name, entries.number(each)) for each in indexes}
+    state = running()
+    counts = {each: state.counter(name, entries.number(each)) for each in indexes}
     if as_json:
         print_json({"counts": counts})
     else:
@@ -100,15 +104,38 @@ def register(
 
     Example: sudo hairpin register seen 0 1=0xff
     """
-    parts = [word.partition("=") for word in words]
-    wanted = [
-        (at, entries.number(at), entries.number(new) if sets else None) for at, sets, new in parts
-    ]
-    held = {text: state.access_register(name, index, value) for text, index, value in wanted}
+    parts, state = [word.partition("=") for word in words], running()
+    held = {at: state.register(name, entries.number(at)) for at, _, _ in parts}
+    state.set_register(name, {entries.number(at): new for at, sets, new in parts if sets})
+    held |= {at: entries.number(new) for at, sets, new in parts if sets}
     if as_json:
         print_json({"values": held})
     else:
         print(*(f"{index} {value}" for index, value in held.items()), sep="\n")
+
+
+@app.command()
+def meter(
+    name: Annotated[str, typer.Argument(metavar="METER", help="Its P4 name.")],
+    committed: Annotated[str, typer.Argument(metavar="RATE:BURST", help="Green up to here.")],
+    peak: Annotated[str, typer.Argument(metavar="RATE:BURST", help="Red beyond this.")],
+    index: Annotated[int | None, typer.Option(help="Only this one of the array.")] = None,
+) -> None:
+    """Set the rates of the running program's meters, in packets or bytes a second.
+
+    Example: sudo hairpin meter limits 1000:100 5000:100 --index 3
+    """
+    running().set_meter(name, registers.read_rate(committed), registers.read_rate(peak), index)
+
+
+@app.command()
+def reports(as_json: Json = False) -> None:
+    """Take the packets that the running program has given to BPF_PERF_EVENT_OUTPUT."""
+    taken = [{"port": port, "packet": packet.hex()} for port, packet in running().reports()]
+    if as_json:
+        print_json({"reports": taken})
+    else:
+        print(*(f"{each['port']} {each['packet']}\n" for each in taken), sep="", end="")
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
@@ -118,14 +145,10 @@ def _pairs(words: list[str]) -> dict[str, str]:
     return pairs
 
 
-def _keys(words: list[str]) -> dict[str, KeyValue]:
-    return {name: entries.key_value(value) for name, value in _pairs(words).items()}
-
-
-def _action(words: list[str]) -> tuple[str, dict[str, int]]:
+def _action(words: list[str]) -> tuple[str, dict[str, str]]:
     if not words:
         raise typer.BadParameter("an action's name must follow the keys")
-    return words[0], {name: entries.number(value) for name, value in _pairs(words[1:]).items()}
+    return words[0], _pairs(words[1:])
 
 
 def _line(entry: Report) -> str:
@@ -133,4 +156,5 @@ def _line(entry: Report) -> str:
         [f"{name}={value}" for name, value in entry[at].items()] for at in ("keys", "data")
     )
     priority = [f"--priority {entry['priority']}"] * bool(entry["priority"])
-    return " ".join([*keys, entry["action"], *data, *priority])
+    counts = ["# {packets} packets, {bytes} bytes".format(**entry)] if "packets" in entry else []
+    return " ".join([*keys, entry["action"], *data, *priority, *counts])

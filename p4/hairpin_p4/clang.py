@@ -18,6 +18,8 @@ from .targets.jit_guards import guard
 CLANG = "clang-19"
 MAX_SOURCE_BYTES = 4 << 20
 
+Port = Literal["live", "test"]
+
 _TARGET = ("--target=bpfel", "-mcpu=v3")
 
 _PREPROCESSOR_ERROR = re.compile(r"^(.+?):(\d+):(\d+): (?:fatal )?error: (.*)$", re.MULTILINE)
@@ -25,6 +27,11 @@ _PREPROCESSOR_ERROR = re.compile(r"^(.+?):(\d+):(\d+): (?:fatal )?error: (.*)$",
 
 class ClangError(Exception):
     """The generated C did not compile. The driver reports it at the program's main."""
+
+
+class StackOverflowError(ClangError):
+    def __init__(self) -> None:
+        super().__init__("the program needs more than BPF's 512 bytes of stack")
 
 
 def preprocess(path: Path, include_dirs: Sequence[Path] = ()) -> Source:
@@ -46,7 +53,7 @@ def preprocess(path: Path, include_dirs: Sequence[Path] = ()) -> Source:
     raise CompileError(diagnostics)
 
 
-def compile_bpf(c_file: Path, object_file: Path, port: Literal["live", "test"]) -> None:
+def compile_bpf(c_file: Path, object_file: Path, port: Port) -> None:
     _compile(["-g", *_options(port), "-c", c_file.absolute(), "-o", object_file.absolute()])
 
 
@@ -70,9 +77,7 @@ def _compile(arguments: list[str | Path], text: str = "") -> str:
     if "'bpf/bpf_helpers.h' file not found" in result.stderr:
         raise HairpinError("libbpf's headers are not installed: apt install libbpf-dev")
     if "stack limit" in result.stderr:
-        raise ClangError(
-            "the program keeps more values at once than BPF's 512 bytes of stack can hold"
-        )
+        raise StackOverflowError
     if result.returncode:
         raise ClangError(f"clang refused the generated C:\n{result.stderr}")
     return result.stdout

@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -12,10 +12,10 @@ from pprint import pformat
 from shutil import copyfile
 from tempfile import TemporaryDirectory
 
-from . import clang, manifest
+from . import clang, manifest, p4c
 from .check import check
 from .emit import emit_for_card, emit_for_host
-from .errors import CompileError
+from .errors import CompileError, HairpinError
 from .files import find_program, writing
 from .ir import printer
 from .ir.statements import Pipeline
@@ -28,6 +28,7 @@ from .targets.endings import all_obstacles, find_endings
 from .targets.host import for_host
 from .targets.placement import Placement, place
 from .targets.profiles import Card
+from .toolchain import OWN, Backend, Frontend, Toolchain
 
 _RECURSION_LIMIT = 100_000
 
@@ -62,6 +63,8 @@ class Lowered:
     source: Source
     pipeline: Pipeline
     placement: Placement | None
+    path: Path
+    toolchain: Toolchain
 
     def optimised(self, target: Target) -> Pipeline:
         with reporting(self.source):
@@ -85,8 +88,10 @@ class Lowered:
         raise CompileError([self.source.diagnose(error) for error in errors])
 
     def c_text(self, target: Target) -> str:
-        pipeline = self.optimised(target)
         with reporting(self.source):
+            if self.toolchain.backend is Backend.P4C_EBPF:
+                return self._with_p4c()[0]
+            pipeline = self.optimised(target)
             if target is Target.NFP and self.placement:
                 return emit_for_card(pipeline, self.placement.maps)
             return emit_for_host(pipeline, samples=bool(self.placement))
@@ -100,61 +105,82 @@ class Lowered:
         with reporting(self.source), TemporaryDirectory() as scratch, writing():
             built = Compiled(*(Path(scratch, name) for name in names))
             description = manifest.describe(self.pipeline, self.placement)
-            built.manifest_file.write_text(json.dumps(description, indent=1) + "\n")
-            built.c_file.write_text(self.c_text(target), encoding="utf-8")
+            port: clang.Port = "test" if for_test else "live"
             try:
-                if target is Target.NFP:
+                if self.toolchain.backend is Backend.P4C_EBPF:
+                    text, description = self._with_p4c()
+                    built.c_file.write_text(text, encoding="utf-8")
+                    clang.compile_bpf(built.c_file, built.object_file, port)
+                elif target is Target.NFP:
+                    built.c_file.write_text(self.c_text(target), encoding="utf-8")
                     clang.compile_for_card(built.c_file, built.object_file)
                 else:
-                    clang.compile_bpf(
-                        built.c_file, built.object_file, "test" if for_test else "live"
-                    )
+                    self._build_for_host(built, port)
+                built.manifest_file.write_text(json.dumps(description, indent=1) + "\n")
                 output_dir.mkdir(parents=True, exist_ok=True)
                 return Compiled(*(copyfile(Path(scratch, at), output_dir / at) for at in names))
             except clang.ClangError as error:
                 raise ProgramError(self.pipeline.span, str(error)) from None
 
+    def _with_p4c(self) -> tuple[str, manifest.Manifest]:
+        description = manifest.describe(self.pipeline)
+        return p4c.build_with_p4c(
+            self.path, self.toolchain.include_dirs, self.pipeline, description
+        )
+
+    def _build_for_host(self, built: Compiled, port: clang.Port) -> None:
+        pipeline = self.optimised(Target.NATIVE)
+
+        def attempt(off_stack: bool) -> None:
+            text = emit_for_host(pipeline, samples=bool(self.placement), off_stack=off_stack)
+            built.c_file.write_text(text, encoding="utf-8")
+            clang.compile_bpf(built.c_file, built.object_file, port)
+
+        try:
+            attempt(off_stack=False)
+        except clang.StackOverflowError:
+            attempt(off_stack=True)
+
 
 def lower_program(
-    program: str | Path, include_dirs: Sequence[Path] = (), card: Card | None = None
+    program: str | Path,
+    toolchain: Toolchain = OWN,
+    card: Card | None = None,
+    *,
+    traced: bool = False,
 ) -> Lowered:
     path = find_program(program)
-    source = clang.preprocess(path, include_dirs)
+    source = _read(path, toolchain)
     with reporting(source):
-        pipeline = lower(check(parse(source), source), source, path.stem)
+        pipeline = lower(check(parse(source), source), source, path.stem, traced=traced)
+        if toolchain.backend is Backend.P4C_EBPF and (card or pipeline.package != "xdp"):
+            raise HairpinError("--backend p4c-ebpf is only for xdp_model.p4, and cannot offload")
         for warning in pipeline.warnings:
             logging.getLogger("hairpin").warning(
                 replace(source.diagnose(warning), severity="warning")
             )
-        return Lowered(source, pipeline, place(pipeline, card) if card else None)
+        return Lowered(source, pipeline, place(pipeline, card) if card else None, path, toolchain)
 
 
-def compile_program(
-    program: str | Path,
-    output_dir: Path,
-    *,
-    include_dirs: Sequence[Path] = (),
-    target: Target | str = Target.NATIVE,
-) -> Compiled:
-    """Write NAME.bpf.c, NAME.bpf.o and NAME.json."""
-    target = Target(target)
-    card = Card() if target is Target.NFP else None
-    return lower_program(program, include_dirs, card).build(Path(output_dir), target)
+def _read(path: Path, toolchain: Toolchain) -> Source:
+    if toolchain.frontend is Frontend.P4C:
+        return p4c.simplify(path, toolchain.include_dirs)
+    return clang.preprocess(path, toolchain.include_dirs)
 
 
 def show_phase(
-    program: str | Path, phase: Phase, include_dirs: Sequence[Path] = (), card: Card | None = None
+    program: str | Path, phase: Phase, toolchain: Toolchain = OWN, card: Card | None = None
 ) -> str:
     """What a phase makes of a program, as text: for the card, if one is given."""
     if phase in (Phase.PREPROCESS, Phase.PARSE, Phase.CHECK):
-        source = clang.preprocess(find_program(program), include_dirs)
+        source = _read(find_program(program), toolchain)
         if phase is Phase.PREPROCESS:
             return source.text
         with reporting(source):
             syntax = parse(source)
             tree = syntax if phase is Phase.PARSE else check(syntax, source)
             return pformat(tree, width=100) + "\n"
-    lowered = lower_program(program, include_dirs, card)
+    lowered = lower_program(program, toolchain, card)
     target = Target.NFP if card else Target.NATIVE
     if phase is Phase.EMIT:
         return lowered.c_text(target)

@@ -34,10 +34,17 @@ def describe(pipeline: Pipeline, placement: Placement | None = None) -> Manifest
             for each in pipeline.counters
         ],
         "registers": [
-            {"name": each.name, "symbol": each.identifier, "size": each.size, "width": each.width}
+            {
+                "name": each.name,
+                "symbol": each.identifier,
+                "size": each.size,
+                "width": each.width,
+                "meters": each.meters,
+            }
             for each in pipeline.registers
         ],
         "numbers_ports": pipeline.numbers_ports,
+        "multicasts": bool(pipeline.replica),
         "card": _card(pipeline, placement) if placement else None,
     }
 
@@ -83,6 +90,7 @@ def _table(table: Table) -> Manifest:
             for entry in table.entries
         ],
         "const_entries": table.const_entries,
+        "counter": table.counter,
     }
 
 

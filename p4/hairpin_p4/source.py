@@ -38,6 +38,10 @@ def unsupported(span: Span, what: str) -> ProgramError:
     return ProgramError(span, f"Hairpin does not support {what}")
 
 
+def for_p4c(span: Span, what: str) -> ProgramError:
+    return ProgramError(span, f"{what} needs --frontend p4c")
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The tail of a message about a misspelt name."""
     close = get_close_matches(name, list(known), n=1)

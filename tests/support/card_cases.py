@@ -18,6 +18,7 @@ from hairpin_offload.vm import SHARED
 from hairpin_p4.driver import Target, lower_program
 from hairpin_p4.files import installed
 from hairpin_p4.targets.profiles import Card, Profile
+from hairpin_p4.toolchain import OWN
 
 from .expressions import WIDTHS, Generator, edgy, pack
 from .probes import PROBES, compile_probe
@@ -100,7 +101,7 @@ def _expression_case(seed, scratch):
     ]
     with library.load(path) as loaded:
         results = [loaded.run(each).packet for each in packets]
-    return apply, build_program(path, card=Card()), check(path, (), Card()), packets, results
+    return apply, build_program(path, card=Card()), check(path, OWN, Card()), packets, results
 
 
 class _Traffic:

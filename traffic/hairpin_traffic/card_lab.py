@@ -37,7 +37,7 @@ def prepare_card_lab(
 ) -> Callable[[], int]:
     """Returns what boots it, runs the command or else a shell, and gives the exit status."""
     progress("Compiling the program")
-    build = build_program(options.program, options.include_dirs, options.card)
+    build = build_program(options.program, options.toolchain, options.card)
     if build.card_refusal:
         raise HairpinError(f"cannot offload {options.program}:\n{build.card_refusal}")
     machine = machine_with_card(progress)

@@ -71,7 +71,7 @@ def measure_offload(
     order = traces.zipf_trace(hosts, packets, _EXPONENT, _VIRTUAL_RATE).packets
 
     progress("Compiling the program for the card and for the host")
-    build = build_program(options.program, options.include_dirs, options.card)
+    build = build_program(options.program, options.toolchain, options.card)
     frames = frames_to(lab.mac(trunk.IN, lab.ROUTER_HOST), hosts)
     routes = routes_that_matter(prefixes, hosts) if is_virtual else prefixes
     plan = Plan(

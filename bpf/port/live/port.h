@@ -20,6 +20,8 @@ struct {
 	__uint(value_size, sizeof(__u64[HP_OUTCOMES]));
 } hp_own_outcomes SEC(".maps");
 
+#define HP_PACKET_OFFSET 0
+
 HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
 {
 	return (__u8 *)(long)ctx->data;

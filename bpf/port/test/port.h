@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#define HP_PACKET_OFFSET HP_TEST_PREFIX_BYTES
+
 HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
 {
 	return (__u8 *)(long)ctx->data + HP_TEST_PREFIX_BYTES;

@@ -1,6 +1,6 @@
 """`hairpin check`: whether a P4 program or an XDP object file will offload, and what stops it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +11,7 @@ from hairpin_p4.errors import HairpinError
 from hairpin_p4.source import ProgramError, Span
 from hairpin_p4.targets.endings import all_obstacles, find_endings
 from hairpin_p4.targets.profiles import Card, Profile
+from hairpin_p4.toolchain import Toolchain
 
 from .contents import trace
 from .objects import Line, Place, read_object
@@ -47,7 +48,7 @@ class Findings:
 
 def check(
     program: str | Path,
-    include_dirs: Sequence[Path],
+    toolchain: Toolchain,
     card: Card,
     *,
     jit_progress: Callable[[str], None] | None = None,
@@ -58,7 +59,7 @@ def check(
     if Path(program).suffix == ".o":
         findings.elf = _read(Path(program))
     else:
-        main = _check_p4(findings, lower_program(program, include_dirs, card))
+        main = _check_p4(findings, lower_program(program, toolchain, card))
     _check_object(findings)
 
     answer = None

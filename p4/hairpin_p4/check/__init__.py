@@ -4,7 +4,7 @@ from ..errors import CompileError
 from ..parse import syntax
 from ..source import ProgramError, Source, Span
 from . import blocks, tree, type_declarations, types
-from .scope import Scope
+from .scope import Generic, Scope
 from .statements import declare_constant
 
 
@@ -30,6 +30,9 @@ def check(program: syntax.Start, source: Source) -> tree.Program:
 def _declare(node: syntax.Node, scope: Scope, source: Source) -> tree.Declaration | None:
     """Return the declaration if it leaves more than a name behind."""
     match node:
+        case syntax.Block() | syntax.Struct() | syntax.Function() if node.type_parameters:
+            kind = "function" if isinstance(node, syntax.Function) else node.keyword.text
+            scope.names[node.name.text] = Generic(kind)
         case syntax.Block():
             return blocks.declare_block(node, scope, source)
         case syntax.Function():

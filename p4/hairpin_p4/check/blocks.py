@@ -8,15 +8,13 @@ from . import tree, types
 from .expressions import check_construction, check_expression, check_keysets
 from .scope import Scope, read_annotations
 from .statements import always_returns, check_statements
-from .tables import check_table
+from .tables import check_table, check_value_set
 from .type_declarations import check_parameters, check_prototype, check_signature
 
 FINAL_STATES = ("accept", "reject")
 
 
 def declare_function(node: syntax.Function, scope: Scope) -> tree.Function:
-    if node.type_parameters:
-        raise unsupported(node.name.span, "generic functions")
     inner = scope.nested("function")
     head = check_prototype(node, inner)
     if head.result is not types.VOID and not types.is_data(head.result):
@@ -62,7 +60,7 @@ def declare_instance(node: syntax.Instantiation, scope: Scope) -> tree.Instance:
 
 def declare_block(node: syntax.Block, scope: Scope, source: Source) -> tree.Block:
     keyword = node.keyword.text
-    if node.type_parameters or keyword == "package":
+    if keyword == "package":
         raise ProgramError(node.name.span, f"this {keyword} cannot have a body")
     outer = scope.nested(keyword)
     signature = check_signature(node, outer)
@@ -106,8 +104,8 @@ def _part(
             if name.text in block.states or name.text in FINAL_STATES:
                 raise ProgramError(name.span, f"there is already a state '{name.text}'")
             block.states[name.text] = _state(state, state_names, scope.nested())
-        case syntax.ValueSet(), "parser":
-            raise unsupported(node.span, "value sets")
+        case syntax.ValueSet() as value_set, "parser":
+            scope.declare(value_set.name, check_value_set(value_set, scope))
         case _:
             raise ProgramError(node.span, f"this does not belong in a {scope.inside}")
 
@@ -132,7 +130,17 @@ def _state(node: syntax.State, state_names: set[str], scope: Scope) -> tree.Stat
                 if types.scalar_width(subject.type) is None:
                     raise ProgramError(subject.span, f"cannot select on {subject.type}")
             state.transitions = [
-                transition(case.state, check_keysets(case.keysets, state.subjects, scope))
-                for case in cases
+                transition(case.state, _case(case.keysets, state.subjects, scope)) for case in cases
             ]
     return state
+
+
+def _case(
+    nodes: tuple[syntax.Keyset, ...], subjects: list[tree.Expression], scope: Scope
+) -> list[tree.Keyset]:
+    match nodes:
+        case [syntax.Name() as name] if isinstance(found := scope.lookup(name.name), tree.ValueSet):
+            if [key.value.type for key in found.keys] != [each.type for each in subjects]:
+                raise ProgramError(name.span, f"{found.name} holds other types than are selected")
+            return [check_expression(name, scope)]
+    return check_keysets(nodes, subjects, scope)

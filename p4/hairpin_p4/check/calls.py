@@ -18,7 +18,7 @@ class Argument:
 def methods_of(receiver: tree.Expression) -> tuple[list[tree.Prototype], Bindings]:
     """The methods of a value, with the type arguments that its own type has fixed."""
     span = receiver.span
-    if isinstance(receiver, tree.Reference) and isinstance(receiver.target, tree.Table):
+    if isinstance(receiver, tree.Reference) and type(receiver.target) is tree.Table:
         run = types.ActionRun(f"an action of {receiver.name}", receiver.target)
         result = types.Struct("apply_result", {"hit": BOOL, "miss": BOOL, "action_run": run})
         return [tree.Prototype(span, "apply", (), (), result)], {}

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from ..parse import syntax
-from ..source import ProgramError, suggestion
+from ..source import ProgramError, for_p4c, suggestion
 from . import tree, types
 
 MAX_ERRORS = 20
@@ -25,8 +25,15 @@ class Refused:
     """Stands for a declaration that had an error."""
 
 
+@dataclass
+class Generic:
+    """Stands for a generic declaration. p4c's output still has them, though nothing uses them."""
+
+    kind: str
+
+
 Overloads = list[tree.Prototype]
-Meaning = types.Type | tree.Declaration | tree.Expression | Overloads | Refused
+Meaning = types.Type | tree.Declaration | tree.Expression | Overloads | Refused | Generic
 
 
 @dataclass
@@ -38,6 +45,7 @@ class Scope:
     # "parser", "control", "action", "function", or "" at the top level.
     inside: str = ""
     result: types.Type = types.VOID
+    in_loop: bool = False
 
     def nested(self, inside: str | None = None, result: types.Type | None = None) -> Scope:
         return replace(
@@ -71,6 +79,8 @@ class Scope:
             raise ProgramError(name.span, f"'{name.text}' is not declared{hint}")
         if isinstance(meaning, Refused):
             raise AlreadyReportedError
+        if isinstance(meaning, Generic):
+            raise for_p4c(name.span, f"a generic {meaning.kind}")
         return meaning
 
     @contextmanager

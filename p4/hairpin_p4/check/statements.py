@@ -1,6 +1,7 @@
 """Checking statements."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ..parse import syntax
 from ..source import ProgramError, suggestion, unsupported
@@ -56,6 +57,8 @@ def _statement(node: syntax.Statement, scope: Scope) -> list[tree.Statement]:
             return [tree.If(span, test, _branch(then, scope), _branch(otherwise, scope))]
         case syntax.Switch():
             return [_switch(node, scope)]
+        case syntax.For() | syntax.ForEach() | syntax.Jump():
+            return [_loop(node, scope)]
         case syntax.Return():
             return [_return(node, scope)]
         case syntax.Exit(span):
@@ -88,6 +91,43 @@ def _assignment(node: syntax.Assignment, scope: Scope) -> tree.Assign:
     if symbol := node.operator.text.removesuffix("="):
         value = operators.binary(node.span, symbol, target, value)
     return tree.Assign(node.span, target, convert(value, target.type))
+
+
+def _loop(node: syntax.For | syntax.ForEach | syntax.Jump, scope: Scope) -> tree.Statement:
+    if isinstance(node, syntax.Jump):
+        if not scope.in_loop:
+            raise ProgramError(node.span, f"'{node.keyword.text}' belongs in a loop")
+        return tree.Break(node.span) if node.keyword.text == "break" else tree.Continue(node.span)
+    if scope.inside == "parser":
+        raise ProgramError(node.span, "a parser loops by its transitions, and not with 'for'")
+    inner = replace(scope.nested(), in_loop=True)
+    if isinstance(node, syntax.ForEach):
+        return _for_each(node, inner)
+    start = check_statements(node.start, inner)
+    condition = convert(check_expression(node.condition, inner), types.BOOL)
+    steps = check_statements(node.steps, inner)
+    return tree.For(node.span, start, condition, steps, _branch(node.body, inner))
+
+
+def _for_each(node: syntax.ForEach, scope: Scope) -> tree.ForEach:
+    name, type_ = node.variable.name, check_type(node.variable.type, scope)
+    if not types.is_data(type_):
+        raise ProgramError(node.variable.type.span, f"a variable cannot have the type {type_}")
+    collection: tree.Expression | tree.Range
+    if isinstance(node.collection, syntax.Range):
+        if not isinstance(type_, types.Bits):
+            raise ProgramError(node.variable.type.span, f"a range has numbers, not {type_}")
+        ends = node.collection.low, node.collection.high
+        collection = tree.Range(*(convert(check_expression(end, scope), type_) for end in ends))
+    else:
+        collection = check_expression(node.collection, scope)
+        if not isinstance(collection.type, types.Stack | types.Tuple):
+            raise ProgramError(collection.span, f"cannot loop over {collection.type}")
+        count = len(types.components(collection.type) or ())
+        collection = convert(collection, types.Stack(type_, count))
+    variable = tree.Variable(name.span, name.text, type_)
+    scope.declare(name, variable)
+    return tree.ForEach(node.span, variable, collection, _branch(node.body, scope))
 
 
 def _return(node: syntax.Return, scope: Scope) -> tree.Return:

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from ..parse import syntax
-from ..source import ProgramError, Source, suggestion
+from ..source import ProgramError, Source, suggestion, unsupported
 from . import calls, tree, types
-from .expressions import check_arguments, check_expression, check_keysets, meaning_of
+from .expressions import check_arguments, check_expression, check_keysets, check_type, meaning_of
+from .priorities import priorities
 from .scope import Scope, read_annotations
 
 _PROPERTY_NAMES = {
@@ -33,8 +34,11 @@ def check_table(node: syntax.Table, scope: Scope, source: Source) -> tree.Table:
                 for reference in references:
                     table.actions.append(_listed_action(reference.action, table, scope))
             case syntax.EntriesProperty(const=const, entries=entries):
-                table.entries = [_entry(entry, table, scope) for entry in entries]
                 table.const_entries = const is not None
+                ranks = priorities(node, part, scope)
+                table.entries = [
+                    _entry(*each, table, scope) for each in zip(entries, ranks, strict=True)
+                ]
             case syntax.Property():
                 _property(part, table, scope)
     if "actions" not in seen:
@@ -42,6 +46,26 @@ def check_table(node: syntax.Table, scope: Scope, source: Source) -> tree.Table:
     if table.default is None:
         _default_to_no_action(table, scope)
     return table
+
+
+def check_value_set(node: syntax.ValueSet, scope: Scope) -> tree.ValueSet:
+    match [check_type(each, scope) for each in node.types]:
+        case [type_] if types.is_data(type_):
+            fields = types.components(type_) or {"value": type_}
+        case _:
+            fields = {}
+    if not fields or None in map(types.scalar_width, fields.values()):
+        raise ProgramError(node.span, "a value set holds numbers, or structs or tuples of them")
+    value_set = tree.ValueSet(
+        node.name.span,
+        node.name.text,
+        [tree.Key(name, "ternary", tree.Discard(node.span, its)) for name, its in fields.items()],
+        size=check_expression(node.size, scope),
+        annotations=read_annotations(node.annotations),
+        const_default=True,
+    )
+    _default_to_no_action(value_set, scope)
+    return value_set
 
 
 def _comes_later(part: syntax.Node) -> bool:
@@ -88,16 +112,13 @@ def _bound_action(node: syntax.Expression, table: tree.Table, scope: Scope) -> t
     return tree.Call(node.span, types.VOID, action, None, bound)
 
 
-def _entry(node: syntax.Entry, table: tree.Table, scope: Scope) -> tree.Entry:
+def _entry(node: syntax.Entry, priority: int, table: tree.Table, scope: Scope) -> tree.Entry:
     if not table.keys:
         raise ProgramError(node.span, "a table with no key cannot have entries")
     keysets = check_keysets(node.keysets, [key.value for key in table.keys], scope)
-    return tree.Entry(
-        node.span,
-        keysets,
-        _bound_action(node.action, table, scope),
-        read_annotations(node.annotations),
-    )
+    if node.priority and all(key.match_kind in ("exact", "lpm") for key in table.keys):
+        raise ProgramError(node.priority.span, "exact and lpm keys leave no use for a priority")
+    return tree.Entry(node.span, keysets, _bound_action(node.action, table, scope), priority)
 
 
 def _property(node: syntax.Property, table: tree.Table, scope: Scope) -> None:
@@ -109,9 +130,19 @@ def _property(node: syntax.Property, table: tree.Table, scope: Scope) -> None:
             table.size = check_expression(node.value, scope)
         case "implementation":
             value = check_expression(node.value, scope)
+            if isinstance(value, tree.Reference) and isinstance(value.target, tree.Instance):
+                value = value.target.value
             if not isinstance(value, tree.Construct) or "size" not in value.arguments:
                 raise ProgramError(value.span, "expected hash_table(SIZE) or array_table(SIZE)")
             table.size = table.size or value.arguments["size"]
+        case "counters":
+            table.counter = check_expression(node.value, scope)
+            if str(table.counter.type) != "direct_counter":
+                raise ProgramError(node.value.span, "expected a direct_counter")
+        case "largest_priority_wins" | "priority_delta":
+            pass  # read with the entries
+        case "meters" | "support_timeout":
+            raise unsupported(node.name.span, f"the property {node.name.text}")
         case name:
             hint = suggestion(name, ["key", "actions", "default_action", "entries", "size"])
             raise ProgramError(node.name.span, f"a table has no property '{name}'{hint}")

@@ -23,6 +23,12 @@ class Declaration:
     name: str
     annotations: Annotations = field(default_factory=dict, kw_only=True, repr=False)
 
+    @property
+    def public_name(self) -> str:
+        """The one that the control plane uses, within its parser or control."""
+        given = self.annotations.get("name")
+        return given.text.removeprefix(".") if given else self.name
+
 
 @dataclass(eq=False)
 class Variable(Declaration):
@@ -220,6 +226,31 @@ class Switch(Statement):
 
 
 @dataclass
+class For(Statement):
+    start: list[Statement]
+    condition: Expression
+    steps: list[Statement]
+    body: list[Statement]
+
+
+@dataclass
+class ForEach(Statement):
+    variable: Variable
+    collection: Expression | Range
+    body: list[Statement]
+
+
+@dataclass
+class Break(Statement):
+    pass
+
+
+@dataclass
+class Continue(Statement):
+    pass
+
+
+@dataclass
 class Return(Statement):
     value: Expression | None
 
@@ -245,7 +276,7 @@ class Range:
 
 
 Keyset = Expression | Mask | Range | None
-"""None matches anything."""
+"""None matches anything. A reference to a value set stands for all that is selected on."""
 
 
 @dataclass
@@ -271,10 +302,12 @@ class Key:
 
 @dataclass
 class Entry:
+    """Of those that match, the one with the highest priority wins."""
+
     span: Span = field(repr=False)
     keysets: list[Keyset]
     action: Call
-    annotations: Annotations = field(repr=False)
+    priority: int
 
 
 @dataclass(eq=False)
@@ -288,6 +321,11 @@ class Table(Declaration):
     size: Expression | None = None
     const_default: bool = False
     const_entries: bool = False
+    counter: Expression | None = None
+
+
+class ValueSet(Table):
+    """A table that a parser only asks whether it has an entry. Its keys have only types."""
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Checking the declarations of types and of signatures."""
 
 from ..parse import syntax
-from ..source import ProgramError, unsupported
+from ..source import ProgramError
 from . import tree, types
 from .conversions import constant_number, convert, is_constant
 from .expressions import check_expression, check_type
@@ -18,8 +18,6 @@ def declare_typedef(node: syntax.Typedef, scope: Scope) -> None:
 
 
 def declare_struct(node: syntax.Struct, scope: Scope) -> None:
-    if node.type_parameters:
-        raise unsupported(node.name.span, f"a generic {node.keyword.text}")
     kind, can_hold = {
         "struct": (types.Struct, types.is_data),
         "header": (types.Header, _can_be_in_header),

@@ -13,7 +13,12 @@ from ..ir.resources import CardMap, Register
 _CHOICE, _LOGIC, _COMPARISON, _BITWISE, _SUM, _PRODUCT, _PREFIX, _ATOM = range(8)
 _STRENGTHS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT}
 _MIRRORED = {"<": ">", "<=": ">="}
-_INPUTS = {"port": "hp_ingress(ctx)", "length": "hp_length(ctx)", "time": "bpf_ktime_get_ns()"}
+_INPUTS = {
+    "port": "hp_ingress(ctx)",
+    "length": "hp_length(ctx)",
+    "time": "bpf_ktime_get_ns()",
+    "context": "ctx",
+}
 
 
 class _Text(NamedTuple):

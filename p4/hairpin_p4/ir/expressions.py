@@ -79,9 +79,12 @@ class Op(Expression):
 
 @dataclass(frozen=True, slots=True)
 class Input(Expression):
-    """What the machine knows: the ingress port, the packet's length, the time in nanoseconds."""
+    """What the machine knows: the ingress port, the packet's length, the time in nanoseconds.
 
-    name: Literal["port", "length", "time"]
+    The context is XDP's own, for a function of bpf/ that needs the whole packet.
+    """
+
+    name: Literal["port", "length", "time", "context"]
 
 
 @dataclass(frozen=True, slots=True)

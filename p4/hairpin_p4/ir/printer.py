@@ -14,7 +14,10 @@ def show(pipeline: s.Pipeline) -> str:
         lines.append(f"table {table.name}[{table.size}] ({keys}) -> {actions}")
     lines += [f"counter {counter.name}[{counter.size}]" for counter in pipeline.counters]
     lines += [f"register {each.name}[{each.size}]: u{each.width}" for each in pipeline.registers]
-    return "\n".join([*lines, f"pipeline {pipeline.name}:", *_block(pipeline.body, "    ")]) + "\n"
+    lines += [f"pipeline {pipeline.name}:", *_block(pipeline.body, "    ")]
+    if pipeline.replica:
+        lines += ["replica:", *_block(pipeline.replica, "    ")]
+    return "\n".join(lines) + "\n"
 
 
 def expression(value: e.Expression) -> str:

@@ -6,11 +6,15 @@ data if that fits, and otherwise the index of an immutable record that does.
 """
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..source import Span
 
 ENTRY_BITS = 31
 """A trie keeps the word's top bit for itself."""
+
+COUNTS_BYTES = 16
+"""In a table with a direct counter each entry has a record of its own, which starts with these."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Table:
     entries: list[Entry] = field(default_factory=list)
     const_default: bool = False
     const_entries: bool = False
+    counter: str | None = None
 
     @property
     def key_width(self) -> int:
@@ -103,6 +108,8 @@ class Register:
     identifier: str
     size: int
     width: int
+    meters: Literal["packets", "bytes"] | None = None
+    """If set, each element is a meter of these: a struct hp_meter."""
 
     @property
     def words(self) -> int:
@@ -119,11 +126,13 @@ class CardMap:
     entries: int
 
 
-def lay_out_action(name: str, widths: dict[str, int], action_count: int) -> Action:
+def lay_out_action(
+    name: str, widths: dict[str, int], action_count: int, skipped_bytes: int = 0
+) -> Action:
     """Data in the word is packed. In a record each parameter ends on a byte, for plain loads."""
-    inline = sum(widths.values()) <= ENTRY_BITS - action_count.bit_length()
+    end = 8 * skipped_bytes
+    inline = end + sum(widths.values()) <= ENTRY_BITS - action_count.bit_length()
     parameters = []
-    end = 0
     for parameter, width in widths.items():
         end += width if inline else (width + 7) // 8 * 8
         parameters.append(Field(parameter, end - width, width))

@@ -154,6 +154,7 @@ XDP_ABORTED, XDP_DROP, XDP_PASS, XDP_TX, XDP_REDIRECT = (
     Const(3, value, f"XDP_{name}")
     for value, name in enumerate(("ABORTED", "DROP", "PASS", "TX", "REDIRECT"))
 )
+REPLICATE = Const(3, 5, "HP_REPLICATE")
 
 
 def abort(span: Span) -> Finish:
@@ -166,9 +167,9 @@ class Names:
     _RESERVED = frozenset(
         """alignas alignof asm auto bool break case char const constexpr continue ctx default do
         double else end enum extern false float for goto if inline int license linux long main
-        nullptr packet pipeline port register restrict return short signed sizeof static
+        nullptr packet pipeline port register replica restrict return short signed sizeof static
         static_assert struct switch thread_local true typedef typeof typeof_unqual union unix
-        unsigned void volatile while""".split()  # noqa: SIM905
+        unsigned values void volatile while""".split()  # noqa: SIM905
     )
 
     def __init__(self) -> None:
@@ -193,6 +194,16 @@ class Names:
 
 
 @dataclass
+class Event:
+    """What a traced program may report: such as a state, a hit or an action, with some values."""
+
+    span: Span
+    kind: str
+    name: str
+    widths: dict[str, int]
+
+
+@dataclass
 class Pipeline:
     name: str
     span: Span
@@ -201,9 +212,13 @@ class Pipeline:
     counters: list[Counter]
     reasons: dict[str, int]
     body: list[Statement]
+    package: str = ""
     registers: list[Register] = field(default_factory=list)
     numbers_ports: bool = False
     """Whether a port is a number that the operator chooses, and not an interface's index."""
+    replica: list[Statement] = field(default_factory=list)
+    """Runs on each copy of a packet whose verdict was REPLICATE, at the port that has the copy."""
+    events: list[Event] = field(default_factory=list)
     warnings: list[ProgramError] = field(default_factory=list)
 
     def reason(self, name: str) -> Const:
@@ -216,6 +231,15 @@ def walk(body: list[Statement]) -> Iterator[Statement]:
         if isinstance(statement, If):
             yield from walk(statement.then)
             yield from walk(statement.otherwise)
+
+
+def assigned(body: list[Statement]) -> Iterator[Var]:
+    return (each.target for each in walk(body) if isinstance(each, Assign | Lookup))
+
+
+def read(body: list[Statement]) -> Iterator[Var]:
+    values = (value for statement in walk(body) for value in operands(statement))
+    return (each for value in values for each in build.variables(value))
 
 
 def rewrite(statement: Statement, change: Callable[[Expression], Expression]) -> Statement:

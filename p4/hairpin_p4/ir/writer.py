@@ -65,5 +65,6 @@ class Writer:
 
     @contextmanager
     def when(self, condition: Expression) -> Iterator[None]:
-        with self.into(self.branch(condition).then):
+        is_certain = condition == Const(1, 1)
+        with self.into(self.body if is_certain else self.branch(condition).then):
             yield

@@ -5,13 +5,14 @@ from pathlib import Path
 from ..check import tree, types
 from ..ir.statements import Pipeline
 from ..source import ProgramError, Source, unsupported
+from .architecture import Architecture
 from .v1model import lower_v1model
 from .xdp_model import lower_filter, lower_xdp
 
 _ARCHITECTURES = {"xdp": lower_xdp, "ebpfFilter": lower_filter, "V1Switch": lower_v1model}
 
 
-def lower(program: tree.Program, source: Source, name: str) -> Pipeline:
+def lower(program: tree.Program, source: Source, name: str, *, traced: bool = False) -> Pipeline:
     package = str(types.unspecialise(program.main.value.type)[0])
     if package not in _ARCHITECTURES:
         known = ", ".join(_ARCHITECTURES)
@@ -20,7 +21,9 @@ def lower(program: tree.Program, source: Source, name: str) -> Pipeline:
         raise unsupported(
             program.main.span, f"a package {package} that the program itself declares"
         )
-    return _ARCHITECTURES[package](program, name)
+    pipeline = _ARCHITECTURES[package](Architecture(program, traced), name)
+    pipeline.package = package
+    return pipeline
 
 
 def _is_shipped(program: tree.Program, source: Source) -> bool:

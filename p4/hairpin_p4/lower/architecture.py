@@ -7,25 +7,27 @@ from ..ir.expressions import Expression
 from ..ir.statements import Conclude, Deparse, Names, Pipeline
 from ..ir.writer import Writer
 from . import roles, values
-from .code import Arguments, Lowerer
+from .calls import Arguments
+from .code import Lowerer
 from .externs import Externs
 from .packet_in import PacketIn
 from .packet_out import PacketOut
 from .tables import Tables
+from .trace import Trace
 from .values import VOID, Object, Value
 
 
 class Architecture:
     """A stage is named as the package's parameter is."""
 
-    def __init__(self, program: tree.Program) -> None:
+    def __init__(self, program: tree.Program, traced: bool) -> None:
         self.program = program
         self.out = Writer(Names(), program.main.span)
-        self.code = Lowerer(self.out)
+        self.code = Lowerer(self.out, Trace(self.out) if traced else None)
         self.tables, self.externs = Tables(self.code), Externs(self.code)
         self.code.handlers["control.apply"] = self._apply_control
         self.reasons = program.enums["reason_t"].members if "reason_t" in program.enums else {}
-        self._package = self.code.instantiate(program.main.value, "main")
+        self._package = self.code.calls.instantiate(program.main.value, "main")
 
     def block(self, stage: str) -> tree.Block:
         block = self._instance(stage).block
@@ -39,12 +41,14 @@ class Architecture:
         return values.allocate(self.out, "" if is_struct else name or "header", type_)
 
     def parse(self, stage: str, reject: Callable[[Expression], None], *rest: Value) -> PacketIn:
-        packet = PacketIn(self.code, self.program.errors, reject)
+        packet = PacketIn(self.code, self.tables, self.program.errors, reject)
         packet.parse(self._instance(stage), self._arguments(stage, Object("packet_in"), *rest))
         return packet
 
     def apply(self, stage: str, *arguments: Value) -> None:
-        with self.code.inside(self._instance(stage), self._arguments(stage, *arguments)) as block:
+        with self.code.calls.inside(
+            self._instance(stage), self._arguments(stage, *arguments)
+        ) as block:
             self.code.run(block.body)
 
     def deparse(self, stage: str, packet: PacketIn, *arguments: Value | Object) -> Deparse:
@@ -62,10 +66,13 @@ class Architecture:
         span, counters = self.program.main.span, self.externs.counters
         pipeline = Pipeline(name, span, out.names, tables, counters, self.reasons, out.body)
         pipeline.warnings = self.code.warnings
+        pipeline.events = self.code.trace.events if self.code.trace else []
         return pipeline
 
     def _apply_control(self, call: tree.Call) -> Value:
-        with self.code.inside(self.code.receiver(call), self.code.arguments(call)) as block:
+        with self.code.calls.inside(
+            self.code.calls.receiver(call), self.code.calls.arguments(call)
+        ) as block:
             self.code.run(block.body)
         return VOID
 

@@ -1,33 +1,22 @@
-"""Lowers expressions and statements, inlining every call."""
+"""Lowers expressions and statements."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from ..check import tree, types
 from ..ir import build
 from ..ir.expressions import Const, Expression, Kind
-from ..ir.statements import Goto, Label, Note, Statement
+from ..ir.statements import Statement
 from ..ir.writer import Writer
 from ..source import ProgramError, Span, unsupported
 from . import arithmetic, header_methods, values
+from .calls import Calls, has_call
+from .loops import Loops
+from .trace import Trace
 from .values import VOID, Chosen, Composite, Object, Value, composite, scalar
 
-Arguments = dict[str, Value | Object]
 Handler = Callable[[tree.Call], Value]
-
-MAX_CALL_DEPTH = 64
-
-
-@dataclass
-class Frame:
-    """A call that is being inlined."""
-
-    end: str
-    result: Value
-    copies_out: list[tuple[Value, Value]]
 
 
 class Lowerer:
@@ -36,15 +25,14 @@ class Lowerer:
     A program that names one of `cautions` is warned. `past_stack` is what a parser does then.
     """
 
-    def __init__(self, out: Writer) -> None:
-        self.out = out
+    def __init__(self, out: Writer, trace: Trace | None) -> None:
+        self.out, self.trace = out, trace
         self.handlers: dict[str, Handler] = {}
         self.bound: dict[tree.Declaration, Value | Object] = {}
-        self.owner = Object("")
+        self.calls, self._loops = Calls(self), Loops(self)
         self.cautions: dict[Expression, str] = {}
         self.warnings: list[ProgramError] = []
         self.past_stack: Callable[[], None] | None = None
-        self._frames: list[Frame] = []
         self._target: tuple[tree.Expression | None, Value] = None, VOID
 
     def warn(self, span: Span, message: str) -> None:
@@ -81,11 +69,11 @@ class Lowerer:
             case tree.Switch():
                 self._switch(statement)
             case tree.Return(value=value):
-                if value:
-                    values.store(out, self._frames[-1].result, self.value(value))
-                out.add(Goto(out.span, self._frames[-1].end))
+                self.calls.return_(self.value(value) if value else None)
             case tree.Exit():
-                self.leave()
+                self.calls.leave()
+            case tree.For() | tree.ForEach() | tree.Break() | tree.Continue():
+                self._loops.lower(statement)
 
     def _assign(self, assignment: tree.Assign) -> None:
         """In `a += b`, the value holds the very target, which is evaluated only once."""
@@ -102,12 +90,6 @@ class Lowerer:
             self.run_into(branch.then, body)
             rest = branch.otherwise
         self.run_into(rest, switch.default)
-
-    def leave(self) -> None:
-        """End the outermost call. Every call under way still copies out."""
-        for frame in reversed(self._frames[1:]):
-            self._copy_out(frame)
-        self.out.add(Goto(self.out.span, self._frames[0].end))
 
     # ---- Expressions
 
@@ -137,7 +119,7 @@ class Lowerer:
             case tree.Member() | tree.Slice() | tree.Element():
                 assigned, place = self._target
                 place = place if expression is assigned else self.place(expression)
-                return self._read(place, expression.type)
+                return self.read(place, expression.type)
             case tree.NextIndex(base=base):
                 return build.resize(composite(self.value(base)).next_index or build.FALSE, 32)
             case tree.Unary(operator=symbol, operand=operand):
@@ -160,7 +142,7 @@ class Lowerer:
             case tree.Call():
                 return self._call(expression)
             case tree.Construct():
-                return self.instantiate(expression, self.qualify(str(expression.type)))
+                return self.calls.instantiate(expression, self.calls.qualify(str(expression.type)))
         raise unsupported(expression.span, f"{expression.type} as a value")
 
     def place(self, expression: tree.Expression) -> Value:
@@ -199,7 +181,7 @@ class Lowerer:
                 self.past_stack()
         return Chosen(options)
 
-    def _read(self, place: Value, type_: types.Type) -> Value:
+    def read(self, place: Value, type_: types.Type) -> Value:
         if not isinstance(place, Chosen):
             return place
         result = values.allocate(self.out, "element", type_)
@@ -220,7 +202,9 @@ class Lowerer:
 
     def _reference(self, target: tree.Declaration) -> Value | Object:
         if isinstance(target, tree.Instance) and target not in self.bound:
-            self.bound[target] = self.instantiate(target.value, target.name, target.annotations)
+            self.bound[target] = self.calls.instantiate(
+                target.value, target.name, target.annotations
+            )
         return Object(target.name) if isinstance(target, tree.Table) else self.bound[target]
 
     def _binary(self, expression: tree.Binary) -> Expression:
@@ -263,7 +247,7 @@ class Lowerer:
     def _call(self, call: tree.Call) -> Value:
         callee = call.callee
         if isinstance(callee, tree.Function):
-            return self.inline(callee, self.arguments(call))
+            return self.calls.inline(callee, self.calls.arguments(call))
         name = callee.name
         if call.receiver:
             receiver_type = types.unspecialise(call.receiver.type)[0]
@@ -281,7 +265,7 @@ class Lowerer:
             cases = ([condition, header_methods.is_valid(each)] for condition, each in options)
             return build.logical("||", (build.logical("&&", case) for case in cases))
         for condition, each in options:
-            with nullcontext() if condition == build.TRUE else out.when(condition):
+            with out.when(condition):
                 if "count" not in call.arguments:
                     values.set_validity(out, each, Const(1, int(method == "setValid")))
                 elif (count := self.constant(call.arguments["count"], "the count")) < 0:
@@ -291,146 +275,6 @@ class Lowerer:
                         out, each, count if method == "push_front" else -count
                     )
         return VOID
-
-    def arguments(self, call: tree.Call) -> Arguments:
-        """Evaluate them from left to right. An output is the place to write to, not its value."""
-        outputs = {each.name for each in call.callee.parameters if each.is_written_back}
-        calls = (at for at, each in enumerate(call.arguments.values()) if has_call(each))
-        last_call = max(calls, default=0)
-        given: Arguments = {}
-        for at, (name, argument) in enumerate(call.arguments.items()):
-            given[name] = value = (
-                self.place(argument) if name in outputs else self.evaluate(argument)
-            )
-            if at < last_call and name not in outputs and not isinstance(value, Object):
-                given[name] = values.snapshot(self.out, "operand", value)
-        return given
-
-    def inline(self, function: tree.Function, arguments: Arguments) -> Value:
-        if isinstance(function, tree.Action) and function.body:
-            self.out.add(Note(self.out.span, f"action {function.name}"))
-        # An action in a control sees the control's variables, so it could tell an alias.
-        isolated = not self.owner.block or function not in self.owner.block.locals
-        result: Value = VOID
-        if function.result is not types.VOID:
-            result = values.allocate(self.out, function.name, function.result)
-        with self.frame(function.name, function.parameters, arguments, isolated, result):
-            self.run(function.body)
-        return result
-
-    @contextmanager
-    def frame(
-        self,
-        name: str,
-        parameters: tuple[tree.Variable, ...],
-        arguments: Arguments,
-        isolated: bool = True,
-        result: Value = VOID,
-    ) -> Iterator[None]:
-        """Copy in and copy out, but only where passing by reference could be told apart."""
-        if len(self._frames) >= MAX_CALL_DEPTH:
-            raise ProgramError(self.out.span, f"calls are nested more than {MAX_CALL_DEPTH} deep")
-        frame = Frame(self.out.names.fresh(f"after_{name}"), result, [])
-        by_reference = [
-            each for each in parameters if not _needs_copy(each, parameters, arguments, isolated)
-        ]
-        for parameter in parameters:
-            given = arguments[parameter.name]
-            if isinstance(given, Expression) and not parameter.is_written_back:
-                given = self.out.share(parameter.name, given)
-            if parameter not in by_reference and not isinstance(given, Object):
-                given = self._copy_in(parameter, given, frame)
-            self.bound[parameter] = given
-        for parameter in by_reference:
-            if parameter.direction == "out" and isinstance(
-                given := self.bound[parameter], Composite
-            ):
-                values.reset(self.out, given)
-        self._frames.append(frame)
-        yield
-        self._frames.pop()
-        self.out.add(Label(self.out.span, frame.end))
-        self._copy_out(frame)
-
-    def _copy_in(self, parameter: tree.Variable, given: Value, frame: Frame) -> Value:
-        local = values.allocate(self.out, parameter.name, parameter.type)
-        if parameter.direction != "out":
-            values.store(self.out, local, self._read(given, parameter.type))
-        if parameter.is_written_back:
-            frame.copies_out.append((given, local))
-        return local
-
-    def _copy_out(self, frame: Frame) -> None:
-        for target, local in frame.copies_out:
-            values.store(self.out, target, local)
-
-    # ---- Instances
-
-    def qualify(self, name: str, annotations: tree.Annotations | None = None) -> str:
-        """The control plane's name for something in the current parser or control."""
-        if annotations and "name" in annotations:
-            name = annotations["name"].text
-        is_absolute = name.startswith(".") or not self.owner.name
-        return name.removeprefix(".") if is_absolute else f"{self.owner.name}.{name}"
-
-    def instantiate(
-        self, construct: tree.Construct, name: str, annotations: tree.Annotations | None = None
-    ) -> Object:
-        arguments = {key: self.evaluate(value) for key, value in construct.arguments.items()}
-        for key, value in arguments.items():
-            if not isinstance(value, Object) and values.variables(value):
-                message = "a constructor's argument must be known when compiling"
-                raise ProgramError(construct.arguments[key].span, message)
-        return Object(name, construct.block, arguments, annotations or {})
-
-    @contextmanager
-    def inside(self, instance: Object, arguments: Arguments) -> Iterator[tree.Block]:
-        """Apply a parser or control: declare its locals, and yield for its states or body."""
-        block = instance.block
-        assert block
-        outer, self.owner = self.owner, instance
-        self.out.add(Note(self.out.span, f"{block.signature.keyword} {block.name}"))
-        for parameter in block.constructor_parameters:
-            self.bound[parameter] = instance.arguments[parameter.name]
-        with self.frame(block.name, block.signature.parameters, arguments):
-            for local in block.locals:
-                if isinstance(local, tree.Statement):
-                    self.run([local])
-                elif isinstance(local, tree.Instance):
-                    if local not in instance.members:
-                        name = self.qualify(local.name, local.annotations)
-                        instance.members[local] = self.instantiate(
-                            local.value, name, local.annotations
-                        )
-                    self.bound[local] = instance.members[local]
-            yield block
-        self.owner = outer
-
-    def receiver(self, call: tree.Call) -> Object:
-        assert call.receiver
-        instance = self.evaluate(call.receiver)
-        assert isinstance(instance, Object)
-        return instance
-
-
-def has_call(expression: tree.Expression) -> bool:
-    """Whether evaluating it may change a variable."""
-    match expression:
-        case tree.Call(callee=callee, receiver=receiver):
-            return callee.name != "isValid" or not receiver or has_call(receiver)
-        case tree.Member(base=inner) | tree.Slice(base=inner):
-            return has_call(inner)
-        case tree.Element(base=base, index=index):
-            return has_call(base) or has_call(index)
-        case tree.Unary(operand=inner) | tree.Cast(operand=inner):
-            return has_call(inner)
-        case tree.Binary(left=left, right=right):
-            return has_call(left) or has_call(right)
-        case tree.Conditional(condition=condition, then=then, otherwise=otherwise):
-            return any(map(has_call, (condition, then, otherwise)))
-        case tree.Aggregate(items=items):
-            return any(map(has_call, items.values()))
-    return False
 
 
 def _literal(literal: tree.Literal) -> Const:
@@ -446,25 +290,3 @@ def _kind_of_receiver(receiver: tree.Expression, type_: types.Type) -> str:
     if isinstance(receiver, tree.Reference) and isinstance(receiver.target, tree.Table):
         return "table"
     return type_.keyword if isinstance(type_, types.Signature) else str(type_)
-
-
-def _needs_copy(
-    parameter: tree.Variable,
-    parameters: tuple[tree.Variable, ...],
-    arguments: Arguments,
-    isolated: bool,
-) -> bool:
-    """Whether the argument can change, or be seen to change, by another name."""
-
-    def variables(each: tree.Variable) -> set[Expression]:
-        given = arguments[each.name]
-        return set() if isinstance(given, Object) else {*values.variables(given)}
-
-    mine = variables(parameter)
-    if not isolated or isinstance(arguments[parameter.name], Chosen):
-        return bool(mine)
-    return any(
-        mine & variables(other)
-        for other in parameters
-        if other is not parameter and (other.is_written_back or parameter.is_written_back)
-    )

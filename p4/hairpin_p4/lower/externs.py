@@ -6,7 +6,7 @@ from ..check import tree, types
 from ..ir import build
 from ..ir.expressions import Const, Expression, Input, Var
 from ..ir.resources import Counter
-from ..ir.statements import Count, HandOn
+from ..ir.statements import Count, Effect, HandOn
 from ..source import ProgramError
 from . import checksums, roles, values
 from .code import Lowerer
@@ -30,6 +30,7 @@ class Externs:
             "BPF_KTIME_GET_NS": lambda _: self._out.copy(
                 "now", build.resize(Input(64, "time"), 32)
             ),
+            "BPF_PERF_EVENT_OUTPUT": self._report,
             "CounterArray.increment": self._count,
             "CounterArray.add": self._count,
         }
@@ -39,9 +40,13 @@ class Externs:
         return list(self._counters.values())
 
     def _hand_on(self, tier: Literal["fib", "stack"], call: tree.Call) -> Value:
-        reason = self._code.arguments(call).get("reason", Const(8, 0, "unspecified"))
+        reason = self._code.calls.arguments(call).get("reason", Const(8, 0, "unspecified"))
         self._out.add(HandOn(self._out.span, tier, scalar(reason)))
         return VOID
+
+    def _report(self, _call: tree.Call) -> Value:
+        self._out.add(Effect(self._out.span, "report", None, (Input(64, "context"),)))
+        return Const(32, 0)
 
     def _checksum(self, call: tree.Call) -> Value:
         data = call.arguments["data"]
@@ -56,11 +61,11 @@ class Externs:
         return checksums.update(self._out, *self._scalars(call))
 
     def _scalars(self, call: tree.Call) -> list[Expression]:
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         return [scalar(arguments[parameter.name]) for parameter in call.callee.parameters]
 
     def _count(self, call: tree.Call) -> Value:
-        instance = self._code.receiver(call)
+        instance = self._code.calls.receiver(call)
         size, sparse = instance.arguments["max_index"], instance.arguments["sparse"]
         assert isinstance(size, Const) and isinstance(sparse, Const)
         counter = self.counter(instance, instance.name, size.value, sparse=bool(sparse.value))

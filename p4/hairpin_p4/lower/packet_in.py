@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 
 from ..check import tree, types
@@ -25,8 +24,10 @@ from ..ir.expressions import (
 from ..ir.statements import Goto, Label, Note
 from ..source import ProgramError, unsupported
 from . import arithmetic, values
-from .code import Arguments, Lowerer
+from .calls import Arguments
+from .code import Lowerer
 from .states import Order
+from .tables import Tables
 from .values import VOID, Composite, Object, Value
 
 # The verifier proves a packet pointer in range only while it can be at most 65,535 bytes in.
@@ -40,9 +41,14 @@ class PacketIn:
     """`reject` emits what the architecture does on a parser error, and must not fall through."""
 
     def __init__(
-        self, code: Lowerer, errors: types.Enum, reject: Callable[[Expression], None]
+        self,
+        code: Lowerer,
+        tables: Tables,
+        errors: types.Enum,
+        reject: Callable[[Expression], None],
     ) -> None:
         self._code, self._out, self._errors, self._reject = code, code.out, errors, reject
+        self._tables = tables
         self.cursor = self._out.names.variable("cursor", POINTER_WIDTH, Kind.POINTER)
         self._out.assign(self.cursor, PACKET)
         self._filled: set[Expression] = set()
@@ -58,7 +64,7 @@ class PacketIn:
     def parse(self, parser: Object, arguments: Arguments) -> None:
         out, code = self._out, self._code
         outer, code.past_stack = code.past_stack, partial(self._fail, "StackOutOfBounds")
-        with code.inside(parser, arguments) as block:
+        with code.calls.inside(parser, arguments) as block:
             order = Order(block)
             labels: dict[str, dict[int, str]] = defaultdict(dict)
 
@@ -73,6 +79,8 @@ class PacketIn:
                     out.span = state.span
                     out.add(Label(state.span, label(state.name, round_)))
                     out.add(Note(state.span, f"state {state.name}"))
+                    if code.trace:
+                        code.trace.add("state", state.name)
                     code.run(state.body)
                     targets = {each.state for each in state.transitions}
                     self._select(
@@ -97,7 +105,7 @@ class PacketIn:
         code.past_stack = outer
 
     def _apply(self, call: tree.Call) -> Value:
-        self.parse(self._code.receiver(call), self._code.arguments(call))
+        self.parse(self._code.calls.receiver(call), self._code.calls.arguments(call))
         return VOID
 
     def _select(self, state: tree.State, labels: dict[str, str]) -> None:
@@ -106,8 +114,12 @@ class PacketIn:
         subjects = [out.share("selected", values.scalar(value)) for value in evaluated]
         for transition in state.transitions:
             out.span = transition.span
-            triples = zip(transition.keysets, subjects, state.subjects, strict=False)
-            tests = [self._matches(keyset, value, each.type) for keyset, value, each in triples]
+            match transition.keysets:
+                case [tree.Reference(target=tree.ValueSet() as value_set)]:
+                    tests = [self._tables.contains(value_set, subjects)]
+                case keysets:
+                    triples = zip(keysets, subjects, state.subjects, strict=False)
+                    tests = [self._matches(its, value, each.type) for its, value, each in triples]
             with out.when(build.logical("&&", tests)):
                 if transition.state == "reject":
                     self._fail("NoError")
@@ -134,7 +146,12 @@ class PacketIn:
 
     def _fail(self, error: str) -> None:
         width = types.scalar_width(self._errors) or 1
-        self._reject(Const(width, self._errors.members.get(error, 0), error))
+        self._signal(Const(width, self._errors.members.get(error, 0), error))
+
+    def _signal(self, error: Expression) -> None:
+        if trace := self._code.trace:
+            trace.add("reject", error.label if isinstance(error, Const) else "a computed error")
+        self._reject(error)
 
     def _require(self, byte_count: int) -> None:
         with self._out.when(Lacks(1, self.cursor, byte_count)):
@@ -167,13 +184,15 @@ class PacketIn:
         stack = self._stack_to_advance(argument)
         for condition, option in values.options(place):
             header = values.composite(option)
-            with nullcontext() if condition == build.TRUE else out.when(condition):
+            with out.when(condition):
                 if bit_count:
                     self._extract_varbit(header, byte_count, bit_count)
                 else:
                     self._require(byte_count)
                     self._fill(header, values.variable(header.origin))
                     self._skip(Const(32, byte_count))
+                if trace := self._code.trace:
+                    trace.add("extract", str(argument.type), {"": values.around_varbit(header)[0]})
         if stack:
             index = values.variable(stack.next_index)
             out.assign(index, build.binary("+", index, Const(index.width, 1)))
@@ -265,9 +284,9 @@ class PacketIn:
         return VOID
 
     def _verify(self, call: tree.Call) -> Value:
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         with self._out.when(build.invert(values.scalar(arguments["check"]))):
-            self._reject(values.scalar(arguments["toSignal"]))
+            self._signal(values.scalar(arguments["toSignal"]))
         return VOID
 
 

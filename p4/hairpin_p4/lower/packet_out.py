@@ -8,7 +8,8 @@ from ..ir.expressions import POINTER_WIDTH, Const, Kind, Var
 from ..ir.statements import Deparse, Emitted
 from ..source import ProgramError
 from . import values
-from .code import Arguments, Lowerer
+from .calls import Arguments
+from .code import Lowerer
 from .packet_in import whole_bytes
 from .values import VOID, Composite, Object, Value
 
@@ -23,7 +24,7 @@ class PacketOut:
         code.handlers["packet_out.emit"] = self._emit
 
     def collect(self, deparser: Object, arguments: Arguments) -> None:
-        with self._code.inside(deparser, arguments) as block:
+        with self._code.calls.inside(deparser, arguments) as block:
             self._only_emits = all(map(_is_plain_emit, block.body))
             self._code.run(block.body)
 

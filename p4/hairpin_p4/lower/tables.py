@@ -5,12 +5,23 @@ from collections.abc import Iterator
 from .. import masks
 from ..check import tree, types
 from ..ir import build, resources
-from ..ir.expressions import POINTER_WIDTH, Const, DefaultWord, Expression, Kind, Read, Record, Var
-from ..ir.statements import Lookup, Note
+from ..ir.expressions import (
+    POINTER_WIDTH,
+    Const,
+    DefaultWord,
+    Expression,
+    Input,
+    Kind,
+    Read,
+    Record,
+    Var,
+)
+from ..ir.statements import Effect, Lookup, Note
 from ..masks import Masked
 from ..source import ProgramError, unsupported
 from . import roles, values
-from .code import Arguments, Lowerer
+from .calls import Arguments
+from .code import Lowerer
 from .values import Composite, Object, Value
 
 DEFAULT_SIZE = 1024
@@ -29,23 +40,45 @@ class Tables:
     def all(self) -> list[resources.Table]:
         return list(self._described.values())
 
+    def contains(self, value_set: tree.ValueSet, key: list[Expression]) -> Expression:
+        word = self.look_up(self._describe_once(value_set), value_set.name, key)
+        return build.binary("!=", word, Const(32, 0))
+
+    def look_up(self, table: resources.Table, name: str, key: list[Expression]) -> Var:
+        """The entry's word, or 0."""
+        out = self._out
+        word = out.names.variable(f"{name}_entry", 32)
+        if key:
+            by_offset = sorted(zip(table.keys, key, strict=True), key=lambda pair: pair[0].offset)
+            whole = build.concat(value for _, value in by_offset)
+            out.add(Lookup(out.span, word, table, tuple(build.cut(whole))))
+        if trace := self._code.trace:
+            shown = {field.name: value for field, value in zip(table.keys, key, strict=True)}
+            branch = out.branch(build.binary("!=", word, Const(32, 0)))
+            for body, kind in ((branch.then, "hit"), (branch.otherwise, "miss")):
+                with out.into(body):
+                    trace.add(kind, table.name, shown)
+        return word
+
+    def _describe_once(self, table: tree.Table) -> resources.Table:
+        place = self._code.calls.owner, table
+        if place not in self._described:
+            self._described[place] = self._describe(table)
+        return self._described[place]
+
     def _apply(self, call: tree.Call) -> Value:
         assert isinstance(call.receiver, tree.Reference)
         table = call.receiver.target
         assert isinstance(table, tree.Table)
-        if (self._code.owner, table) not in self._described:
-            self._described[self._code.owner, table] = self._describe(table)
-        described = self._described[self._code.owner, table]
-
-        out = self._out
+        out, described = self._out, self._describe_once(table)
         out.add(Note(out.span, f"table {described.name}"))
-        word = out.names.variable(f"{table.name}_entry", 32)
-        if table.keys:
-            given = self._code.in_order([key.value for key in table.keys])
-            by_offset = sorted(zip(described.keys, given, strict=True), key=lambda p: p[0].offset)
-            key = build.concat(values.scalar(value) for _, value in by_offset)
-            out.add(Lookup(out.span, word, described, tuple(build.cut(key))))
+        key = self._code.in_order([key.value for key in table.keys])
+        word = self.look_up(described, table.name, list(map(values.scalar, key)))
         hit = out.copy(f"{table.name}_hit", build.binary("!=", word, Const(32, 0)))
+        if described.counter:
+            with out.when(hit):
+                operands = _record(described, word), Input(32, "length")
+                out.add(Effect(out.span, "count_in_record", None, operands))
         with out.when(build.binary("==", word, Const(32, 0))):
             out.assign(word, _default_word(described))
 
@@ -69,7 +102,7 @@ class Tables:
         assert isinstance(action, tree.Action)
         data = iter(self._read_data(table, layout, word))
         arguments: Arguments = {each.name: _assemble(each.type, data) for each in action.data}
-        self._code.inline(action, self._code.arguments(listed) | arguments)
+        self._code.calls.inline(action, self._code.calls.arguments(listed) | arguments)
 
     def _read_data(
         self, table: resources.Table, action: resources.Action, word: Var
@@ -79,8 +112,7 @@ class Tables:
             return [build.bits(word, top - p.offset - p.width, p.width) for p in action.parameters]
         name = f"{action.name}_data"
         pointer = self._out.names.variable(name, POINTER_WIDTH, Kind.POINTER, action.parameters)
-        index = build.shift(">>", word, Const(32, table.action_bits))
-        self._out.assign(pointer, Record(POINTER_WIDTH, table, index))
+        self._out.assign(pointer, _record(table, word))
         return [Read(each.width, pointer, each.offset) for each in action.parameters]
 
     def _describe(self, table: tree.Table) -> resources.Table:
@@ -90,7 +122,7 @@ class Tables:
             if not max(len(table.entries), 1) <= size <= MAX_SIZE:
                 lowest = max(len(table.entries), 1)
                 raise ProgramError(table.size.span, f"the size must be from {lowest} to {MAX_SIZE}")
-        name = self._code.qualify(table.name, table.annotations)
+        name = self._code.calls.qualify(table.name, table.annotations)
         role = roles.role_of(table.annotations)
         described = resources.Table(
             span=table.span,
@@ -99,10 +131,14 @@ class Tables:
             role=role,
             size=size,
             keys=_lay_out_keys(table),
-            actions=tuple(_lay_out_action(call, len(table.actions)) for call in table.actions),
+            actions=tuple(_lay_out_action(call, table) for call in table.actions),
             const_default=table.const_default,
             const_entries=table.const_entries,
         )
+        if table.counter:
+            instance = self._code.evaluate(table.counter)
+            assert isinstance(instance, Object)
+            described.counter = instance.name
         assert table.default
         described.default = self._choice(table.default, table, described)
         described.entries = (self._rows if described.has_priorities else self._entries)(
@@ -143,24 +179,16 @@ class Tables:
         return list(entries.values())
 
     def _rows(self, table: tree.Table, described: resources.Table) -> list[resources.Entry]:
-        """As in BMv2, the lowest number wins: an entry's position from 1, or its @priority."""
         rows: list[resources.Entry] = []
-        for position, entry in enumerate(table.entries, start=1):
-            given = entry.annotations.get("priority")
-            rank = given.text if given else str(position)
-            if not (rank.isascii() and rank.isdigit() and len(rank) < 10):
-                raise ProgramError(entry.span, "a priority is a decimal number of at most 9 digits")
+        for entry in table.entries:
             fields = [
                 (described.key_width - key.offset - key.width, self._masks(entry, keyset, key))
                 for keyset, key in zip(entry.keysets, described.keys, strict=True)
             ]
-            choice, priority = (
-                self._choice(entry.action, table, described),
-                masks.MAX_PRIORITY - int(rank),
-            )
+            choice = self._choice(entry.action, table, described)
             try:
                 rows += (
-                    resources.Entry(value, 0, choice, mask, priority)
+                    resources.Entry(value, 0, choice, mask, entry.priority)
                     for value, mask in masks.rows(fields)
                 )
             except ValueError as error:
@@ -209,6 +237,10 @@ class Tables:
         raise ProgramError(entry.span, f"the {key.match_kind} key {key.name} takes {wanted}")
 
 
+def _record(table: resources.Table, word: Var) -> Record:
+    return Record(POINTER_WIDTH, table, build.shift(">>", word, Const(32, table.action_bits)))
+
+
 def _default_word(table: resources.Table) -> Expression:
     choice = table.default
     action = table.actions[choice.action]
@@ -234,7 +266,7 @@ def _lay_out_keys(table: tree.Table) -> tuple[resources.Key, ...]:
     )
 
 
-def _lay_out_action(listed: tree.Call, action_count: int) -> resources.Action:
+def _lay_out_action(listed: tree.Call, table: tree.Table) -> resources.Action:
     def widths(name: str, type_: types.Type) -> Iterator[tuple[str, int]]:
         if isinstance(type_, types.Header):
             raise unsupported(listed.span, "a header as action data")
@@ -245,10 +277,9 @@ def _lay_out_action(listed: tree.Call, action_count: int) -> resources.Action:
 
     action = listed.callee
     assert isinstance(action, tree.Action)
-    flat = dict(pair for each in action.data for pair in widths(each.name, each.type))
-    given = action.annotations.get("name")
-    name = given.text.removeprefix(".") if given else action.name
-    layout = resources.lay_out_action(name, flat, action_count)
+    flat = dict(pair for each in action.data for pair in widths(each.public_name, each.type))
+    counted = resources.COUNTS_BYTES if table.counter else 0
+    layout = resources.lay_out_action(action.public_name, flat, len(table.actions), skipped_bytes=counted)
     if layout.bits > MAX_DATA_WIDTH:
         raise ProgramError(listed.span, f"an action's data may have at most {MAX_DATA_WIDTH} bits")
     return layout

@@ -15,6 +15,8 @@ DROP_PORT = Const(9, 511)
 MAX_REGISTER_WIDTH = 2048
 MAX_REGISTER_WORDS = 1 << 24
 
+_METER_WIDTH = 6 * 64  # struct hp_meter
+
 
 class V1Externs:
     def __init__(self, code: Lowerer, shared: Externs, standard: Composite) -> None:
@@ -23,6 +25,8 @@ class V1Externs:
         code.handlers |= {
             "mark_to_drop": self._mark_to_drop,
             "counter.count": self._count,
+            "direct_counter.count": lambda _: VOID,  # as in BMv2, the table counts by itself
+            "meter.execute_meter": self._meter,
             "register.read": self._read,
             "register.write": self._write,
             "random": self._random,
@@ -39,16 +43,16 @@ class V1Externs:
         return list(self._registers.values())
 
     def _mark_to_drop(self, call: tree.Call) -> Value:
-        given = self._code.arguments(call).get("standard_metadata", self._standard)
+        given = self._code.calls.arguments(call).get("standard_metadata", self._standard)
         values.store(self._out, values.composite(given).parts["egress_spec"], DROP_PORT)
         values.store(self._out, values.composite(given).parts["mcast_grp"], Const(16, 0))
         return VOID
 
     def _count(self, call: tree.Call) -> Value:
-        instance = self._code.receiver(call)
+        instance = self._code.calls.receiver(call)
         size, kind = (instance.arguments[name] for name in ("size", "type"))
         assert isinstance(size, Const) and isinstance(kind, Const)
-        index = self._index(call, self._code.arguments(call)["index"])
+        index = self._index(call, self._code.calls.arguments(call)["index"])
         amounts = {"packets": Const(32, 1), "bytes": Input(32, "length")}
         for unit in kind.label.split("_and_"):
             name = instance.name if unit == kind.label else f"{instance.name}.{unit}"
@@ -63,21 +67,38 @@ class V1Externs:
         return self._out.share("index", build.resize(given, 32))
 
     def _register(self, call: tree.Call, value: tree.Expression) -> Register:
-        instance = self._code.receiver(call)
-        size, width = instance.arguments["size"], types.wire_width(value.type)
-        assert isinstance(size, Const)
+        width = types.wire_width(value.type)
         if not width or width > MAX_REGISTER_WIDTH or types.holds_headers(value.type):
             raise unsupported(value.span, f"a register of {value.type}")
-        if not 0 < size.value * -(-width // WORD_WIDTH) <= MAX_REGISTER_WORDS:
-            raise ProgramError(call.span, f"a register has from 1 to {MAX_REGISTER_WORDS:,} words")
+        return self._array(call, width)
+
+    def _array(self, call: tree.Call, width: int) -> Register:
+        instance = self._code.calls.receiver(call)
+        size = instance.arguments["size"]
+        assert isinstance(size, Const)
+        if not 0 < size.value <= (most := MAX_REGISTER_WORDS // -(-width // WORD_WIDTH)):
+            raise ProgramError(call.span, f"the size of {instance.name} must be from 1 to {most:,}")
         if instance not in self._registers:
             identifier = self._out.names.fresh(instance.name.partition(".")[2] or instance.name)
             self._registers[instance] = Register(instance.name, identifier, size.value, width)
         return self._registers[instance]
 
+    def _meter(self, call: tree.Call) -> Value:
+        meters = self._array(call, _METER_WIDTH)
+        unit = self._code.calls.receiver(call).arguments["type"]
+        assert isinstance(unit, Const)
+        meters.meters = "bytes" if unit.label == "bytes" else "packets"
+        arguments = self._code.calls.arguments(call)
+        amount = Input(32, "length") if meters.meters == "bytes" else Const(32, 1)
+        index = self._index(call, arguments["index"])
+        colour = self._out.copy("colour", Query(32, "meter_colour", meters, (index, amount)))
+        self._out.add(Effect(self._out.span, "meter_charge", meters, (index, amount, colour)))
+        self._set_number(call, "result", arguments["result"], colour)
+        return VOID
+
     def _read(self, call: tree.Call) -> Value:
         register = self._register(call, call.arguments["result"])
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         index = self._index(call, arguments["index"])
         words = (
             self._out.copy(
@@ -98,7 +119,7 @@ class V1Externs:
 
     def _write(self, call: tree.Call) -> Value:
         register = self._register(call, call.arguments["value"])
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         index, value = self._index(call, arguments["index"]), arguments["value"]
         assert not isinstance(value, Object)
         words = build.cut(build.resize(values.contents(value), register.words * WORD_WIDTH))
@@ -109,7 +130,7 @@ class V1Externs:
         return VOID
 
     def _random(self, call: tree.Call) -> Value:
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         low, high = (self._number(call, arguments[name]) for name in ("lo", "hi"))
         draws = [self._out.copy("draw", Query(32, "random", None, ())) for _ in range(2)]
         count = build.binary("+", build.binary("-", high, low), Const(WORD_WIDTH, 1))
@@ -118,7 +139,7 @@ class V1Externs:
         return VOID
 
     def _hash(self, call: tree.Call) -> Value:
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         digest = build.resize(self._digest(call, arguments["algo"], arguments["data"]), WORD_WIDTH)
         base, limit = (self._number(call, arguments[name]) for name in ("base", "max"))
         offset = arithmetic.binary(self._out, "%", digest, limit, signed=False)
@@ -128,7 +149,7 @@ class V1Externs:
         return VOID
 
     def _verify_checksum(self, call: tree.Call) -> Value:
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         expected = self._number(call, arguments["checksum"])
         with self._out.when(scalar(arguments["condition"])):
             digest = self._digest(call, arguments["algo"], arguments["data"])
@@ -137,14 +158,14 @@ class V1Externs:
         return VOID
 
     def _update_checksum(self, call: tree.Call) -> Value:
-        arguments = self._code.arguments(call)
+        arguments = self._code.calls.arguments(call)
         with self._out.when(scalar(arguments["condition"])):
             digest = self._digest(call, arguments["algo"], arguments["data"])
             self._set_number(call, "checksum", arguments["checksum"], digest)
         return VOID
 
     def _assert(self, call: tree.Call) -> Value:
-        with self._out.when(build.invert(scalar(self._code.arguments(call)["check"]))):
+        with self._out.when(build.invert(scalar(self._code.calls.arguments(call)["check"]))):
             self._out.add(abort(self._out.span))
         return VOID
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from ..check import tree
 from ..ir import build
 from ..ir import statements as s
 from ..ir.expressions import PACKET, Const, Expression, Input
@@ -10,8 +9,7 @@ from .architecture import Architecture
 from .values import Composite, Object, composite, scalar
 
 
-def lower_xdp(program: tree.Program, name: str) -> s.Pipeline:
-    model = Architecture(program)
+def lower_xdp(model: Architecture, name: str) -> s.Pipeline:
     headers, output = model.allocate("s", 0), composite(model.allocate("s", 2))
     packet = model.parse("p", _rejecting(model, "p"), headers)
     model.apply("s", headers, Composite({"input_port": Input(32, "port")}), output)
@@ -20,9 +18,8 @@ def lower_xdp(program: tree.Program, name: str) -> s.Pipeline:
     return model.conclude(name, deparse, verdict, port)
 
 
-def lower_filter(program: tree.Program, name: str) -> s.Pipeline:
+def lower_filter(model: Architecture, name: str) -> s.Pipeline:
     """It has no deparser, so what it accepts goes to Linux as it came."""
-    model = Architecture(program)
     out = model.out
     headers, accepts = model.allocate("filt", 0), model.allocate("filt", 1, "accepts")
     model.parse("prs", _rejecting(model, "prs"), headers)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..ir.statements import Pipeline
+from ..ir.statements import Pipeline, Statement
 from .bounds import merge_bounds_checks
 from .byte_order import keep_network_order
 from .dead_code import remove_dead_code
@@ -12,11 +12,15 @@ from .wide import split_wide_values
 
 
 def optimise(pipeline: Pipeline) -> Pipeline:
+    body, replica = (_optimise(each, pipeline) for each in (pipeline.body, pipeline.replica))
+    return replace(pipeline, body=body, replica=replica)
+
+
+def _optimise(body: list[Statement], pipeline: Pipeline) -> list[Statement]:
     # First, as it moves operands out of && and ?:, which is unsafe once they read the packet.
-    body = split_wide_values(pipeline)
+    body = split_wide_values(replace(pipeline, body=body))
     body, companions = propagate(body, pipeline.names)
     body = remove_dead_code(body)
     body = merge_bounds_checks(body)
     body = keep_network_order(body, pipeline.names)
-    body = share_pointers(body, companions, pipeline.names)
-    return replace(pipeline, body=body)
+    return share_pointers(body, companions, pipeline.names)

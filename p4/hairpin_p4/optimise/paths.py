@@ -89,6 +89,7 @@ class Path:
         self._shape = {
             each: fact for each, fact in self._shape.items() if each.kind is Kind.VALIDITY
         }
+        self._shape[PACKET] = _place(0)
 
     def decide(self, condition: Expression) -> Expression:
         """Simplify a condition by validity alone."""

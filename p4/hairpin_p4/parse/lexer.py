@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from lark import Token
 from lark.lark import PostLex
 
-from ..source import ProgramError, Span, unsupported
+from ..source import ProgramError, Span, for_p4c
 
 _TYPE_KEYWORDS = {"bit", "int", "varbit", "bool", "tuple", "void", "string", "error"}
 _TAKES_TYPES = {"bit", "int", "varbit", "tuple", "value_set"}
 _DECLARES_TYPE = {"header", "header_union", "struct", "extern", "parser", "control", "package"}
-_BEFORE_PLAIN_PARENTHESIS = {"NAME", "TYPE", "IF", "SWITCH", "SELECT", "_CLOSE"}
+_BEFORE_PLAIN_PARENTHESIS = {"NAME", "TYPE", "IF", "FOR", "SWITCH", "SELECT", "_CLOSE"}
+_AFTER_DECLARED_NAME = {";", "=", ",", ")", "(", "<", "{", "in"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _END = Token("$END", "")
 
@@ -75,8 +76,6 @@ class _Tokens:
             word, after = token.value, self[index + 1]
             if word == "table":
                 table_end = self.partners.get(index + 2, -1)
-            elif word == "for" and after.value == "(":
-                raise unsupported(span_of(token), "for loops")
             elif word == "apply" and after.value == "{":
                 token.type = "_APPLY"
             elif word == "state" and after.type == "NAME" and self[index + 2].value == "{":
@@ -85,6 +84,8 @@ class _Tokens:
                 token.type = "_NEWTYPE"
             elif word in ("key", "actions", "entries") and after.value == "=" and index < table_end:
                 token.type = f"_{word.upper()}" if self[index + 2].value == "{" else "NAME"
+            elif word == "priority" and after.value == "=" and index < table_end:
+                token.type = "_PRIORITY"
 
     def type_names(self) -> set[str]:
         names = set()
@@ -136,6 +137,10 @@ class _Tokens:
 
     def mark_types(self, types: set[str]) -> None:
         for index, token in enumerate(self.tokens):
+            if token.value == ".." and self[index + 1].value == ".":
+                raise for_p4c(span_of(token), "'...'")
+            if token.value == "#":
+                raise for_p4c(span_of(token), "'{#}'")
             if token.type == "STRAY":
                 raise ProgramError(span_of(token), f"stray character {token.value!r}")
             if token.type == "NAME" and self._is_followed_by_name(index):
@@ -160,7 +165,7 @@ class _Tokens:
             index = self.partners.get(index, index) + 1
         # Requiring what follows a declared name keeps a missing ';' from looking like a type.
         follower = self[index + 1].value
-        return self[index].type == "NAME" and follower in (";", "=", ",", ")", "(", "<", "{")
+        return self[index].type == "NAME" and follower in _AFTER_DECLARED_NAME
 
     def _mark_type_arguments(self, opener: int) -> None:
         index = opener + 1

@@ -214,6 +214,28 @@ class Switch(Node):
 
 
 @dataclass
+class For(Node):
+    annotations: Annotations
+    start: tuple[Statement, ...]
+    condition: Expression
+    steps: tuple[Statement, ...]
+    body: Statement
+
+
+@dataclass
+class ForEach(Node):
+    annotations: Annotations
+    variable: Field
+    collection: Expression | Range
+    body: Statement
+
+
+@dataclass
+class Jump(Node):
+    keyword: Word
+
+
+@dataclass
 class Return(Node):
     value: Expression | None
 
@@ -253,7 +275,7 @@ class Instantiation(Node):
 
 
 Statement = (Compound | Assignment | Call | If | Switch | Return | Exit | Empty) | (
-    Constant | Variable | Instantiation
+    For | ForEach | Jump | Constant | Variable | Instantiation
 )
 
 # ---- Type declarations
@@ -441,6 +463,7 @@ class ActionsProperty(Node):
 
 @dataclass
 class Entry(Node):
+    priority: Expression | None
     keysets: tuple[Keyset, ...]
     action: Expression
     annotations: Annotations

@@ -33,7 +33,7 @@ _ETHERNET_BYTES = 14
 def for_card(pipeline: s.Pipeline, placement: Placement) -> s.Pipeline:
     card = _Card(pipeline, placement)
     card.block(pipeline.body)
-    return replace(pipeline, body=card.out.body)
+    return replace(pipeline, body=card.out.body, replica=[])
 
 
 class _Card:

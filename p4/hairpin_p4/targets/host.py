@@ -14,9 +14,10 @@ _OF_PACKET = 0xFFFF
 
 
 def for_host(pipeline: s.Pipeline, placement: Placement | None = None) -> s.Pipeline:
-    host = _Host(pipeline, placement)
-    host.block(pipeline.body)
-    return replace(pipeline, body=host.out.body)
+    main, replica = _Host(pipeline, placement), _Host(pipeline, None)
+    main.block(pipeline.body)
+    replica.block(pipeline.replica)
+    return replace(pipeline, body=main.out.body, replica=replica.out.body)
 
 
 class _Host:

@@ -10,7 +10,10 @@ from ..ir.resources import Register, Table
 from ..source import Span
 from .placement import Placement
 
-_NO_REGISTERS = "the card cannot share a register", "use it only on paths that may be slow"
+_NO_REGISTERS = (
+    "the card cannot share a register or a meter",
+    "use it only on paths that may be slow",
+)
 _VERDICTS = {
     "XDP_REDIRECT": (
         "the card cannot send to another port",
@@ -44,6 +47,12 @@ def _problems(statement: s.Statement, placement: Placement) -> Iterator[tuple[st
             yield _no_room(table, placement)
         case s.Effect(map=Register()):
             yield _NO_REGISTERS
+        case s.Effect(function="report"):
+            yield "the card cannot report a packet", "do it only on paths that may be slow"
+        case s.Effect(function="count_in_record", operands=(Record(table=table), _)):
+            yield _no_room(table, placement)
+        case s.Conclude(verdict=s.REPLICATE):
+            yield "the card cannot multicast", "nothing, unless one copy would do"
         case s.Count(counter=counter) if counter not in placement.counters:
             yield f"the card has no room for {counter.name}", "use fewer or smaller tables"
         case s.Assign(target=target, value=Record(table=table)) if table in placement.tables:
@@ -78,6 +87,8 @@ def _no_room(table: Table, placement: Placement) -> tuple[str, str]:
     profile = placement.card.profile
     if table.has_priorities:
         return f"the card cannot match {table.name} by priority", "use exact and lpm keys"
+    if table.counter:
+        return f"the card cannot share {table.counter}", "count by an index that the action takes"
     if not profile.holds(-(-table.key_width // 8) + 4, 16):
         return f"the key of {table.name} is too wide for the card", "split the key over two tables"
     return f"the card has no room for {table.name}", "use fewer tables, or a smaller --cache-size"

@@ -1,0 +1,98 @@
+"""Follows one packet through a program, in the kernel."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from itertools import islice
+from pathlib import Path
+
+from hairpin_p4.driver import Lowered, lower_program
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.ir.expressions import WORD_WIDTH
+from hairpin_p4.source import ProgramError
+from hairpin_p4.toolchain import Toolchain
+
+from . import entries
+from .library import Copy, Result, load_copy
+from .state import State
+
+_ADDRESS = re.compile(r"(addr|address|src|dst|source|destination)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: str
+    name: str
+    values: dict[str, str]
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The packet's way through the pipeline or, after a multicast, that of one of its copies."""
+
+    steps: list[Step]
+    outcome: str
+    reason: str | None
+    port: int | None
+    packet: str | None
+
+
+def trace(
+    program: str | Path, toolchain: Toolchain, packet: bytes, port: int, entry_file: Path | None
+) -> list[Pass]:
+    lowered = lower_program(program, toolchain, traced=True)
+    with load_copy(lowered) as copy:
+        if entry_file:
+            State(copy.ask, copy.manifest).load_entries(entry_file)
+        result = copy.run(packet, port)
+        passes = [_pass(lowered, copy, result)]
+        if result.outcome == "multicast":
+            copies = (_pass(lowered, copy, each, at) for at, each in copy.replicas(result.packet))
+            passes += (each for each in copies if each.steps)
+        return passes
+
+
+def read_packet(given: str, number: int) -> bytes:
+    """Hex digits, or the packet of a capture that has this number, from 1."""
+    digits = re.sub(r"0x|[\s:]", "", given)
+    if re.fullmatch(r"([0-9a-fA-F]{2})+", digits):
+        return bytes.fromhex(digits)
+    # Here, as Scapy takes a while to import.
+    from scapy.error import Scapy_Exception
+    from scapy.utils import RawPcapReader
+
+    try:
+        with RawPcapReader(given) as reader:
+            for packet, metadata in islice(reader, number - 1, number):
+                if getattr(metadata, "linktype", getattr(reader, "linktype", None)) != 1:
+                    raise HairpinError(f"{given}: this is not a capture of Ethernet")
+                return bytes(packet)
+    except (OSError, EOFError, Scapy_Exception):
+        raise HairpinError(f"{given}: neither pairs of hex digits nor a capture") from None
+    raise HairpinError(f"{given}: there is no packet {number}")
+
+
+def _pass(lowered: Lowered, copy: Copy, result: Result, port: int | None = None) -> Pass:
+    steps = list(_steps(lowered, iter(copy.take_trace())))
+    packet = result.packet.hex() if result.outputs else None
+    if port is None:
+        return Pass(steps, result.outcome, result.reason, result.port, packet)
+    return Pass(steps, "redirect" if packet else result.outcome, result.reason, port, packet)
+
+
+def _steps(lowered: Lowered, words: Iterator[int]) -> Iterator[Step]:
+    for number in words:
+        event = lowered.pipeline.events[number]
+        whole, left = 0, sum(event.widths.values())
+        for top in range(left, 0, -WORD_WIDTH):
+            whole = whole << min(top, WORD_WIDTH) | next(words)
+        values = {}
+        for name, width in event.widths.items():
+            value, whole = divmod(whole, 1 << (left := left - width))
+            is_address = width == 32 and _ADDRESS.search(name)
+            values[name] = str(IPv4Address(value)) if is_address else entries.as_text(value, width)
+        place = lowered.source.diagnose(ProgramError(event.span, ""))
+        yield Step(event.kind, event.name, values, place.file, place.line)

@@ -1,0 +1,40 @@
+"""The public functions that take a P4 program, with the command's options as arguments."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from hairpin_daemon import library
+from hairpin_p4.driver import Compiled, Target, lower_program
+from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import Backend, Frontend, Toolchain
+
+
+def compile_program(
+    program: str | Path,
+    output_dir: str | Path,
+    *,
+    include_dirs: Sequence[str | Path] = (),
+    target: str = "native",
+    frontend: str = "hairpin",
+    backend: str = "hairpin",
+) -> Compiled:
+    """Write NAME.bpf.c, NAME.bpf.o and NAME.json."""
+    card = Card() if Target(target) is Target.NFP else None
+    lowered = lower_program(program, _toolchain(include_dirs, frontend, backend), card)
+    return lowered.build(Path(output_dir), Target(target))
+
+
+def load(
+    program: str | Path,
+    *,
+    include_dirs: Sequence[str | Path] = (),
+    frontend: str = "hairpin",
+    backend: str = "hairpin",
+) -> AbstractContextManager[library.LoadedProgram]:
+    """Compile a program, and hold it in the kernel for as long as the `with` lasts. Needs root."""
+    return library.load(program, _toolchain(include_dirs, frontend, backend))
+
+
+def _toolchain(include_dirs: Sequence[str | Path], frontend: str, backend: str) -> Toolchain:
+    return Toolchain(tuple(map(Path, include_dirs)), Frontend(frontend), Backend(backend))
