@@ -3,7 +3,12 @@
 
 #include <linux/types.h>
 
+/* Describing inlined code to a debugger takes clang quadratic time, and the kernel needs none. */
+#ifdef HP_NO_DEBUG
+#define HP_INLINE static inline __attribute__((always_inline, unused, nodebug))
+#else
 #define HP_INLINE static inline __attribute__((always_inline, unused))
+#endif
 #define HP_UNUSED __attribute__((unused))
 
 /*

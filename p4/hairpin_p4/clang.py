@@ -54,7 +54,17 @@ def preprocess(path: Path, include_dirs: Sequence[Path] = ()) -> Source:
 
 
 def compile_bpf(c_file: Path, object_file: Path, port: Port) -> None:
-    _compile(["-g", *_options(port), "-c", c_file.absolute(), "-o", object_file.absolute()])
+    _compile(
+        [
+            "-g",
+            "-DHP_NO_DEBUG",
+            *_options(port),
+            "-c",
+            c_file.absolute(),
+            "-o",
+            object_file.absolute(),
+        ]
+    )
 
 
 def compile_for_card(c_file: Path, object_file: Path) -> None:

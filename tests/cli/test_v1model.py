@@ -61,7 +61,7 @@ def test_ports_go_by_their_numbers_and_entries_come_from_a_file(text, command, t
     [
         ("table_add routes send 10.2.0.0/16 => 512", ":4: 0x200 does not fit in port"),
         ("table_add routes send => 1", ":4: expected 1 values (hdr.h.dst), found 0"),
-        ("mc_mgrp_create 1", ":4: expected table_add"),
+        ("tabel_add routes", ":4: Hairpin has no command 'tabel_add'; did you mean 'table_add'?"),
         (
             "table_add acl send 2&&&3 1->254 => 1 2\ntable_add acl send 3&&&3 1->254 => 1 2",
             ":5: I.acl: the table is full",

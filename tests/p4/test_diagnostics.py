@@ -41,9 +41,26 @@ CASES = [
     ),
     (program("to_stack(1, 2);"), "to_stack(1, 2)", "'to_stack' takes 0 or 1 arguments"),
     (
-        program("BPF_PERF_EVENT_OUTPUT();"),
-        "BPF_PERF_EVENT_OUTPUT()",
-        "Hairpin does not support the extern BPF_PERF_EVENT_OUTPUT here",
+        program("mine();", top="extern void mine();"),
+        "mine()",
+        "Hairpin does not support the extern mine here",
+    ),
+    (program("break;"), "break;", "'break' belongs in a loop"),
+    (program("for (bool b in 1 .. 2) {}"), "bool", "a range has numbers, not bool"),
+    (
+        program("f(hdr.h.a);", top="void f<T>(in T x) {}"),
+        "f",
+        "a generic function needs --frontend p4c",
+    ),
+    (program("hdr.h = { 1, ... };"), "..", "'...' needs --frontend p4c"),
+    (program("hdr.h = {#};"), "#", "'{#}' needs --frontend p4c"),
+    (
+        program(
+            "t.apply(); u.apply();",
+            locals='table t { actions = {} } @name("t") table u { actions = {} }',
+        ),
+        "u",
+        "two tables have the name C.t",
     ),
     (
         program(top="bit<8> f(in bool x) { if (x) return 1; }"),

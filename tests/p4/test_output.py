@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sysconfig
 
@@ -112,12 +111,3 @@ def test_generated_c_has_no_warnings(path, port, tmp_path):
     built = compile_program(path, tmp_path, target="nfp" if port == "card" else "native")
     result = subprocess.run([*command, built.c_file], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
-
-
-@pytest.mark.skipif(not shutil.which("p4test"), reason="p4c's p4test is not on PATH")
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
-def test_shipped_programs_are_valid_for_p4c(path):
-    result = subprocess.run(
-        ["p4test", "-I", installed("include"), path], capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr

@@ -77,3 +77,22 @@ def test_a_full_table_says_so_and_keeps_its_entries(load):
         for a in range(100):
             loaded.add("t", {"a": a, "c": (0, 0)}, "set", {"x": a + 1})
     assert result(loaded, 0, 0, 0, 0) == 1
+
+
+@pytest.mark.parametrize(
+    ("properties", "entries", "winner"),
+    [
+        ("", "_: set(1); _: set(2);", 1),
+        ("", "priority=5: 1 &&& 1: set(1); priority=(3 + 4): _: set(2);", 2),
+        (
+            "largest_priority_wins = false;",
+            "priority=5: 1 &&& 1: set(1); priority=7: _: set(2);",
+            1,
+        ),
+        ("priority_delta = 10;", "priority=30: 0: set(1); 1: set(2); priority=25: _: set(3);", 3),
+    ],
+)
+def test_priorities_as_the_specification_writes_them(properties, entries, winner, load):
+    table = f"table t {{ key = {{ hdr.h.a: ternary; }} actions = {{ set; }} entries = {{ {entries} }} {properties} }}"
+    loaded = load(program("t.apply();", locals=f"action set(bit<8> b) {{ hdr.h.b = b; }} {table}"))
+    assert loaded.run(bytes([1, 0, 0, 0])).packet[1] == winner

@@ -109,3 +109,19 @@ def test_a_varbit_keeps_its_length(apply, edit, load):
 def test_refusals(parts, message, load):
     with pytest.raises(CompileError, match=message):
         load(program(**parts))
+
+
+def test_more_values_than_the_stack_of_bpf_holds(load):
+    """Each header moves, so all are read before any is written."""
+    loaded = load(
+        program(
+            "hdr.s.push_front(1); hdr.s[0] = { 1, 2, 3, 4, 5, 6, 7, 8 };",
+            fields="".join(f"bit<8> f{at};" for at in range(7)) + "bit<72> last;",
+            headers="h_t[10] s;",
+            parser="state start { packet.extract(hdr.s.next); transition select(hdr.s.last.f0) { 0: accept; _: start; } }",
+        )
+    )
+    new = bytes([1, 2, 3, 4, 5, 6, 7]) + (8).to_bytes(9)
+    for count in range(1, 11):
+        headers = [bytes([count - 1 - at, *range(15 * at, 15 * at + 15)]) for at in range(count)]
+        assert loaded.run(b"".join(headers) + b"!").packet == new + b"".join(headers[:9]) + b"!"

@@ -111,6 +111,8 @@ def check_keysets(
                 return tree.Range(check(low, type_), check(high, type_))
         return check(node, type_)
 
+    if len(nodes) == 1 and isinstance(nodes[0], syntax.ListExpression) and nodes[0].items:
+        nodes = nodes[0].items
     if len(nodes) == 1 and isinstance(nodes[0], syntax.Wildcard):
         return [None] * len(subjects)
     if len(nodes) != len(subjects):

@@ -38,6 +38,9 @@ class Var(Expression):
     kind: Kind = field(default=Kind.VALUE, compare=False)
     fields: tuple[Field, ...] = field(default=(), compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 NULL = Const(POINTER_WIDTH, 0, "NULL")
 PACKET = Var(POINTER_WIDTH, "packet", Kind.POINTER)

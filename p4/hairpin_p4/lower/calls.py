@@ -37,6 +37,7 @@ class Calls:
     def __init__(self, code: Lowerer) -> None:
         self._code, self._out = code, code.out
         self._frames: list[Frame] = []
+        self._anonymous: dict[str, dict[tuple[Object, int], Object]] = {}
         self.owner = Object("")
 
     def return_(self, value: Value | None) -> None:
@@ -133,6 +134,16 @@ class Calls:
             name = annotations["name"].text
         is_absolute = name.startswith(".") or not self.owner.name
         return name.removeprefix(".") if is_absolute else f"{self.owner.name}.{name}"
+
+    def anonymous(self, construct: tree.Construct) -> Object:
+        """As in `Block.apply()`. It has its type's name, with a number from the second on."""
+        name = self.qualify(str(construct.type))
+        earlier = self._anonymous.setdefault(name, {})
+        if (place := (self.owner, id(construct))) not in earlier:
+            earlier[place] = self.instantiate(
+                construct, f"{name}_{len(earlier)}" if earlier else name
+            )
+        return earlier[place]
 
     def instantiate(
         self, construct: tree.Construct, name: str, annotations: tree.Annotations | None = None

@@ -142,7 +142,7 @@ class Lowerer:
             case tree.Call():
                 return self._call(expression)
             case tree.Construct():
-                return self.calls.instantiate(expression, self.calls.qualify(str(expression.type)))
+                return self.calls.anonymous(expression)
         raise unsupported(expression.span, f"{expression.type} as a value")
 
     def place(self, expression: tree.Expression) -> Value:

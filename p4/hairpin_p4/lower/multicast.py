@@ -71,8 +71,8 @@ class Stages:
         kept = (each for each in changed if each in needed and each.kind is not Kind.POINTER)
         carried = list(dict.fromkeys([group, *kept]))
         with out.into(pipeline.replica):
-            held = self._take_off(carried)
             out.assign(egress, build.resize(Input(32, "port"), egress.width))
+            held = self._take_off(carried)
             replica_id = self._require_member(pipeline, held[0], egress)
             out.body += parser
             for variable, value in zip(carried, held, strict=True):

@@ -123,6 +123,8 @@ class Tables:
                 lowest = max(len(table.entries), 1)
                 raise ProgramError(table.size.span, f"the size must be from {lowest} to {MAX_SIZE}")
         name = self._code.calls.qualify(table.name, table.annotations)
+        if any(each.name == name for each in self.all):
+            raise ProgramError(table.span, f"two tables have the name {name}")
         role = roles.role_of(table.annotations)
         described = resources.Table(
             span=table.span,
@@ -135,6 +137,8 @@ class Tables:
             const_default=table.const_default,
             const_entries=table.const_entries,
         )
+        if len({each.name for each in described.actions}) < len(described.actions):
+            raise ProgramError(table.span, "two of the table's actions have one name")
         if table.counter:
             instance = self._code.evaluate(table.counter)
             assert isinstance(instance, Object)
@@ -279,7 +283,9 @@ def _lay_out_action(listed: tree.Call, table: tree.Table) -> resources.Action:
     assert isinstance(action, tree.Action)
     flat = dict(pair for each in action.data for pair in widths(each.public_name, each.type))
     counted = resources.COUNTS_BYTES if table.counter else 0
-    layout = resources.lay_out_action(action.public_name, flat, len(table.actions), skipped_bytes=counted)
+    layout = resources.lay_out_action(
+        action.public_name, flat, len(table.actions), skipped_bytes=counted
+    )
     if layout.bits > MAX_DATA_WIDTH:
         raise ProgramError(listed.span, f"an action's data may have at most {MAX_DATA_WIDTH} bits")
     return layout

@@ -11,7 +11,7 @@ the test that led to it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..ir import build
 from ..ir.expressions import (
@@ -83,6 +83,11 @@ class Path:
             for variable, fact in self._facts.items():
                 if isinstance(fact, Read) and pointer in (None, fact.pointer):
                     self._facts[variable] = None
+
+    def forget_values(self, is_dead: Callable[[Var], bool]) -> None:
+        for variable in list(filter(is_dead, self._facts)):
+            del self._facts[variable]
+            self.loads.pop(variable, None)
 
     def forget_places(self) -> None:
         self.forget_reads()

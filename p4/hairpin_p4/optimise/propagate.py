@@ -21,7 +21,7 @@ MAX_WORK = 1_000_000
 
 def propagate(body: list[s.Statement], names: s.Names) -> tuple[list[s.Statement], Companions]:
     result: list[s.Statement] = []
-    propagation = _Propagation(names)
+    propagation = _Propagation(body, names)
     propagation.block(body, [Path()], result)
     return _without(result, propagation.unused_loads), propagation.companions
 
@@ -35,7 +35,16 @@ def _without(body: list[s.Statement], unwanted: set[int]) -> list[s.Statement]:
 
 
 class _Propagation:
-    def __init__(self, names: s.Names) -> None:
+    def __init__(self, body: list[s.Statement], names: s.Names) -> None:
+        self._positions = {id(each): at for at, each in enumerate(s.walk(body))}
+        self._position = 0
+        self._last_reads = {
+            variable: at
+            for at, statement in enumerate(s.walk(body))
+            for value in s.operands(statement)
+            for variable in build.variables(value)
+        }
+        self._last_reads = dict.fromkeys(s.assigned(body), -1) | self._last_reads
         self._names = names
         self._work = 0
         self._jumps: dict[str, list[Path]] = defaultdict(list)
@@ -48,6 +57,7 @@ class _Propagation:
     ) -> list[Path]:
         """Append the rewritten statements to `out`, and return the paths that fall through."""
         for statement in body:
+            self._position = self._positions.get(id(statement), self._position)
             if isinstance(statement, s.Label):
                 if arriving := self._jumps.pop(statement.label, None):
                     paths = self._merge(paths + arriving, statement)
@@ -85,6 +95,11 @@ class _Propagation:
         return paths
 
     def _merge(self, paths: list[Path], statement: s.Statement) -> list[Path]:
+        # Or each merge would compare all that the program has ever assigned.
+        for path in paths:
+            path.forget_values(
+                lambda each: self._last_reads.get(each, self._position) < self._position
+            )
         merged = merge(paths)
         self._work += (len(paths) - len(merged)) * merged[0].fact_count
         if self._work > MAX_WORK:

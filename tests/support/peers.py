@@ -1,0 +1,15 @@
+"""Marks for tests that need something of the user's own."""
+
+import os
+import shutil
+
+import pytest
+
+needs_p4c = pytest.mark.skipif(
+    not (shutil.which("p4test") and shutil.which("p4c-ebpf")),
+    reason="p4c's p4test and p4c-ebpf are not on PATH",
+)
+needs_tutorials = pytest.mark.skipif(
+    "HAIRPIN_TUTORIALS" not in os.environ,
+    reason="HAIRPIN_TUTORIALS does not name a checkout of p4lang/tutorials",
+)
