@@ -16,10 +16,11 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(SYSTEM IMPORTED_TARGET libbpf libmnl jansson libxxhash)
 pkg_check_modules(PCAP IMPORTED_TARGET libpcap)
+pkg_check_modules(XDP IMPORTED_TARGET libxdp libbpf)
 find_program(CLANG clang-19)
-if(NOT SYSTEM_FOUND OR NOT PCAP_FOUND OR NOT CLANG)
-    message(FATAL_ERROR
-        "apt install clang-19 libbpf-dev libmnl-dev libjansson-dev libxxhash-dev libpcap-dev")
+if(NOT SYSTEM_FOUND OR NOT PCAP_FOUND OR NOT XDP_FOUND OR NOT CLANG)
+    message(FATAL_ERROR "apt install clang-19 libbpf-dev libjansson-dev libmnl-dev libpcap-dev "
+        "libxdp-dev libxxhash-dev")
 endif()
 
 # The writers of the host's and the card's tables, which Python also calls.
@@ -46,7 +47,11 @@ file(GLOB STUDY_SOURCES CONFIGURE_DEPENDS offload/study/*.c)
 add_library(hairpin SHARED ${STUDY_SOURCES})
 target_link_libraries(hairpin PRIVATE library PkgConfig::PCAP)
 
-foreach(name fib loop replay)
+file(GLOB XSK_SOURCES CONFIGURE_DEPENDS traffic/xsk/*.c)
+add_executable(hairpin-xsk ${XSK_SOURCES})
+target_link_libraries(hairpin-xsk PkgConfig::XDP)
+
+foreach(name bare fib tester)
     set(source ${PROJECT_SOURCE_DIR}/bpf/lab/${name}.bpf.c)
     add_custom_command(
         OUTPUT ${name}.bpf.o
@@ -57,6 +62,7 @@ foreach(name fib loop replay)
     install(FILES ${PROJECT_BINARY_DIR}/${name}.bpf.o DESTINATION hairpin_files/lab)
 endforeach()
 
-install(TARGETS hairpind hairpin DESTINATION hairpin_files)
+install(TARGETS hairpind hairpin hairpin-xsk DESTINATION hairpin_files)
 install(FILES cache-daemon/systemd/hairpin.service DESTINATION hairpin_files)
-install(DIRECTORY p4/include p4/programs bpf offload/card DESTINATION hairpin_files PATTERN lab EXCLUDE)
+install(DIRECTORY p4/include p4/programs bpf offload/card traffic/scenarios
+    DESTINATION hairpin_files PATTERN lab EXCLUDE)

@@ -10,15 +10,15 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
-	libpcap-dev libxxhash-dev pkg-config python3-pyasn python3-venv
+	libpcap-dev libxdp-dev libxxhash-dev pkg-config python3-pyasn python3-venv
 # For the virtual card.
 VM_PACKAGES := busybox-static cpio iputils-ping kmod libelf1 qemu-system-x86 xz-utils
-TEST_PACKAGES := bird2 clang-format-19 iptables libclang-rt-19-dev nftables procps \
+TEST_PACKAGES := bird2 clang-format-19 iptables libclang-rt-19-dev linux-perf nftables procps \
 	systemd
 
-C_FILES := $(shell find bpf cache-daemon offload tests -name '*.[ch]')
+C_FILES := $(shell find bpf cache-daemon offload traffic tests -name '*.[ch]')
 # Python is used from where it lies. These are built or copied into .venv.
-BUILT_FILES := $(filter-out tests/%,$(C_FILES)) $(wildcard p4/include/* p4/programs/*)
+BUILT_FILES := $(filter-out tests/%,$(C_FILES)) $(wildcard p4/include/* p4/programs/* traffic/scenarios/*)
 
 # Asks apt only if something is missing.
 define install

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hairpin_p4.driver import Target, lower_program
-from hairpin_p4.errors import CompileError
+from hairpin_p4.errors import CompileError, HairpinError
 from hairpin_p4.targets.profiles import Card
 from hairpin_p4.toolchain import OWN, Toolchain
 
@@ -18,6 +18,10 @@ class Build:
     host_object: str
     card_object: str | None = None
     card_refusal: str | None = None
+
+    def require_card(self, program: str | Path) -> None:
+        if self.card_refusal:
+            raise HairpinError(f"cannot offload {program}:\n{self.card_refusal}")
 
 
 def build_program(

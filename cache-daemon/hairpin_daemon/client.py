@@ -20,7 +20,8 @@ from hairpin_p4.files import installed
 from hairpin_p4.targets.profiles import Card
 from hairpin_p4.toolchain import OWN, Backend, Toolchain
 
-from .build import Build, build_program
+from .build import Build
+from .build import build_program as build_program
 from .drivers import driver_of
 
 RUN_DIR = Path("/run/hairpin")
@@ -177,8 +178,8 @@ def _configure(interfaces: Sequence[str], options: Options, build: Build | None 
         ports = sum(may_offload and driver_of(each).is_nfp for each in interfaces)
         card = replace(options.card, ports=ports) if ports else None
         build = build_program(options.program, options.toolchain, card)
-    if build.card_refusal and options.mode is Mode.OFFLOAD:
-        raise HairpinError(f"cannot offload {options.program}:\n{build.card_refusal}")
+    if options.mode is Mode.OFFLOAD:
+        build.require_card(options.program)
     for_card = {
         "object": build.card_object,
         "refusal": build.card_refusal and "hairpin check says why",

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 
 _SIOCETHTOOL, _ETHTOOL_GDRVINFO = 0x8946, 3
 # The start of struct ethtool_drvinfo, and its whole size.
-_INFO = struct.Struct("I32s32x32s")
+_INFO = struct.Struct("I32s32s32s32s")
 _INFO_BYTES = 196
 
 
 @dataclass(frozen=True)
 class Driver:
     name: str = ""
+    version: str = ""
     firmware: str = ""
+    bus: str = ""
 
     @property
     def is_nfp(self) -> bool:

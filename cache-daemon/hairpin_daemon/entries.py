@@ -23,10 +23,14 @@ _COUNTS = struct.Struct("=QQ")  # struct hp_counts
 _MAC = re.compile(r"[0-9a-f]{2}([:-][0-9a-f]{2}){5}", re.IGNORECASE)
 
 
+def is_mac(text: str) -> bool:
+    return bool(_MAC.fullmatch(text))
+
+
 def number(text: str) -> int:
     """Decimal, hex or binary; or an IP or MAC address."""
     try:
-        if _MAC.fullmatch(text):
+        if is_mac(text):
             return int(re.sub("[:-]", "", text), 16)
         if "." in text or ":" in text:
             return int(ip_address(text))

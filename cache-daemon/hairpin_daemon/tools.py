@@ -5,19 +5,26 @@ import os
 import shutil
 import subprocess
 
-from hairpin_p4.errors import HairpinError
+from hairpin_p4.errors import HairpinError, MissingToolError
 
 from .client import Report
 
 _PACKAGES = {
     "busybox": "busybox-static",
+    "chrt": "util-linux",
     "depmod": "kmod",
+    "dpdk-testpmd": "dpdk-dev",
     "insmod": "kmod",
     "ip": "iproute2",
     "modprobe": "kmod",
+    "nft": "nftables",
+    "perf": "linux-perf",
     "qemu-system-x86_64": "qemu-system-x86",
     "rmmod": "kmod",
+    "setpriv": "util-linux",
+    "taskset": "util-linux",
     "tc": "iproute2",
+    "xdp-forward": "xdp-tools (1.5 or later)",
     "xz": "xz-utils",
 }
 
@@ -25,7 +32,8 @@ _PACKAGES = {
 def find_tool(name: str) -> str:
     path = shutil.which(name, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
     if not path:
-        raise HairpinError(f"{name} is not installed: apt install {_PACKAGES.get(name, name)}")
+        package = _PACKAGES.get(name, name)
+        raise MissingToolError(f"{name} is not installed: apt install {package}")
     return path
 
 

@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,7 +38,10 @@ Messages = Annotated[
 ]
 
 # Without markup, so that users' names stay text.
-console = Console(markup=False, emoji=False, highlight=False)
+# A pipe has no width to fold them to.
+console = Console(
+    markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000
+)
 
 
 def card_of(profile: str, cache_size: int) -> Card:

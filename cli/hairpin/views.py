@@ -86,28 +86,6 @@ def print_explanation(answer: Report) -> None:
     print("Linux: ", ", ".join(f"{name} {value}" for name, value in answer["linux"].items()))
 
 
-def print_results(document: Report) -> None:
-    settings = (f"{name.replace('_', ' ')} {value}" for name, value in document["settings"].items())
-    print(f"\n{document['scenario']}: {', '.join(settings)}\n")
-    rows = (
-        (
-            row["name"],
-            f"{row['median']:.2f}",
-            row["unit"],
-            f"{row['lowest']:.2f} to {row['highest']:.2f}" if len(row["samples"]) > 1 else "",
-            f"{row['times_fib']:.2f}" if row["times_fib"] else "",
-            row["provenance"],
-        )
-        for row in document["rows"]
-    )
-    has_ratios = any(row["times_fib"] for row in document["rows"])
-    console.print(
-        table(["", ">median", "unit", ">range", ">times fib" if has_ratios else "", "source"], rows)
-    )
-    if estimate := document["estimate"]:
-        print(f"\nNo card was measured. The estimated rows are {estimate['formula']}.")
-
-
 def _gate(gate: Report) -> str:
     families = " and ".join(family.replace("ip", "IP") for family in gate["families"])
     ways = " or ".join(gate["directions"])

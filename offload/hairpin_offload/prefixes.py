@@ -20,6 +20,8 @@ MAX_LINE = 4096
 _REMEMBERED_LINES = 1 << 20
 _WIDTHS = {4: 32, 6: 128}
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
+# A prefix and perhaps a number, as nearly every line of a large list is.
+_PLAIN = re.compile(r"([0-9a-f.:]{2,45}/[0-9]{1,3})(\t[0-9]{1,10})?\n")
 _COLUMN = re.compile(r"""[^\s,;|"']+""")
 # `ip route` starts some lines with these.
 _ROUTE_TYPES = ("unicast", "blackhole", "unreachable", "prohibit", "throw")
@@ -48,7 +50,7 @@ class Prefix(NamedTuple):
             raise ValueError(f"the length in {text!r} must be from 0 to {_WIDTHS[version]}")
         prefix = cls(version, number, int(length) if slash else _WIDTHS[version])
         if number & prefix.host_mask:
-            start = prefix._replace(address=number & ~prefix.host_mask)
+            start = prefix.shortened(prefix.length)
             raise ValueError(f"{text!r} has bits set beyond its length; did you mean {start}?")
         return prefix
 
@@ -80,6 +82,14 @@ class Prefix(NamedTuple):
             and self.length <= other.length
             and other.address & ~self.host_mask == self.address
         )
+
+    def shortened(self, length: int) -> "Prefix":
+        spare = self.width - length
+        return Prefix(self.version, self.address >> spare << spare, length)
+
+    def covering(self) -> Iterator["Prefix"]:
+        """Itself, and then ever shorter ones."""
+        return map(self.shortened, range(self.length, -1, -1))
 
     def __str__(self) -> str:
         return f"{self.host(0)}/{self.length}"
@@ -133,6 +143,8 @@ def pick_destinations(prefixes: list[Prefix], count: int, seed: int = 1) -> list
 
 
 def _parse_line(line: str) -> Prefix | None:
+    if plain := _PLAIN.fullmatch(line):
+        return Prefix.parse(plain[1])
     if len(line) >= MAX_LINE:
         raise ValueError(f"a line may have at most {MAX_LINE} characters")
     if "\0" in line:

@@ -7,6 +7,10 @@ class HairpinError(Exception):
     """A request that cannot be met. The message is complete, and fit to print."""
 
 
+class MissingToolError(HairpinError):
+    """The message says where to get it."""
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     """A fault at a place in a user's file. Lines and columns count from 1."""

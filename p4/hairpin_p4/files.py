@@ -1,5 +1,6 @@
 """Where the wheel's other files are: P4 sources, BPF headers and what was built from C."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,14 +16,18 @@ def installed(relative: str) -> Path:
 
 
 def find_program(program: str | Path) -> Path:
-    """Resolve a path, or the name of a shipped program."""
-    shipped = {path.stem: path for path in installed("programs").glob("*.p4")}
-    if Path(program).is_file():
-        return Path(program)
-    if str(program) in shipped:
-        return shipped[str(program)]
+    return find_shipped(program, "program", ".p4")
+
+
+def find_shipped(name: str | Path, kind: str, suffix: str) -> Path:
+    """Resolve a path, or the name of a shipped program or scenario."""
+    shipped = {path.stem: path for path in installed(f"{kind}s").glob(f"*{suffix}")}
+    if os.path.isfile(name):  # noqa: PTH113, as Path's raises for a name that is too long
+        return Path(name)
+    if str(name) in shipped:
+        return shipped[str(name)]
     raise HairpinError(
-        f"{program}: no such file, and no shipped program of that name "
+        f"{name}: no such file, and no shipped {kind} of that name "
         f"(there are: {', '.join(sorted(shipped))})"
     )
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from support.twins import FAR, FAR_PREFIX, address, hop, mac, udp, via
 
-from hairpin_traffic.frames import udp_frames
+from hairpin_traffic.streams import udp_frames
 
 both_families = pytest.mark.parametrize("v", [4, 6])
 FLOWS = 4000

@@ -13,8 +13,8 @@ from support.traffic import steady_stream
 from hairpin_daemon import client
 from hairpin_offload.prefixes import Prefix, default_table, read_prefixes
 from hairpin_traffic import lab
-from hairpin_traffic.frames import udp_frames
 from hairpin_traffic.libbpf import attached_program
+from hairpin_traffic.streams import udp_frames
 
 pytestmark = pytest.mark.slow
 
@@ -82,7 +82,7 @@ def assert_agrees_with_kernel(hosts, version, addresses):
 
 
 def test_100000_addresses_get_the_kernels_answer(hosts, table):
-    hosts.router.batch(lab.route_commands(table, 2, GATEWAYS))
+    lab.load_routes(hosts.router, table, 2, GATEWAYS)
     up(hosts)
     for version, count in ((4, 100_000), (6, 30_000)):
         assert_agrees_with_kernel(hosts, version, sample(table, version, count + 100)[:count])
@@ -91,17 +91,16 @@ def test_100000_addresses_get_the_kernels_answer(hosts, table):
 def test_ten_reloads_leave_memory_flat(hosts, table):
     """By turns, the routes are withdrawn one by one and lost with their link."""
     pid = up(hosts)["pid"]
-    commands = list(lab.route_commands(table, 2, GATEWAYS))
     sizes, counts = [], set()
     for reload in range(10):
-        hosts.router.batch(commands)
+        lab.load_routes(hosts.router, table, 2, GATEWAYS)
         counts.add(route_count(hosts))
         sizes.append(
             int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
         )
         assert not any(each["full"] for each in status(hosts)["tables"])
         if reload % 5 == 1:
-            hosts.router.batch(command.replace(" add ", " delete ") for command in commands)
+            hosts.router.batch(f"route delete {prefix} metric 2048" for prefix in table)
         else:
             hosts.router.ip(
                 "link set out0 down",

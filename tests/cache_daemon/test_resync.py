@@ -9,7 +9,7 @@ from support.commands import eventually, hairpin
 from support.twins import FAR_PREFIX, address, hop, mac, udp, via
 
 from hairpin_p4.files import find_program
-from hairpin_traffic.frames import udp_frames
+from hairpin_traffic.streams import udp_frames
 
 
 def entries(status, role):

@@ -13,6 +13,7 @@ from support.card_cases import prepare
 from hairpin_daemon import client
 from hairpin_offload.virtual_card import machine_with_card
 from hairpin_offload.vm import SHARED
+from hairpin_p4.targets.profiles import Card
 
 GUEST = Path(__file__).with_name("guest")
 NAMES = [
@@ -30,6 +31,7 @@ def report(builds, tmp_path_factory, request):
     chosen = [item.callspec.params["name"] for item in items]
     shared = tmp_path_factory.mktemp("vm")
     client.build_program("router")
+    client.build_program("router", card=Card(cache_size=2048))
     shutil.copytree(builds, shared / "builds")
     prepare(shared, tmp_path_factory.mktemp("cases"))
     machine = machine_with_card(print)

@@ -11,10 +11,10 @@ from support.programs import program
 from support.twins import mac, udp
 
 import hairpin
-from hairpin_daemon.client import request
+from hairpin_daemon.entries import number
 from hairpin_offload.prefixes import read_prefixes
 from hairpin_p4.files import installed
-from hairpin_traffic.static_routes import Hop, fill_subset_router
+from hairpin_traffic.jobs.static_routes import write_routes
 
 SHIPPED = sorted(installed("programs").glob("*.p4"))
 
@@ -126,12 +126,9 @@ def test_the_subset_router_forwards_between_vlans_of_one_port(backend, twins, p4
     routes = read_prefixes(p4_file("203.0.113.0/24\n203.0.113.128/25\n2001:db8:7::/48\n", "routes"))
     with router.entered():
         port = socket.if_nametoindex("in0")
-        fill_subset_router(
-            request,
-            request("manifest"),
-            routes,
-            [Hop(mac("in0", host), mac("in0", 1), port, 10 * host) for host in (3, 4)],
-        )
+        shared = {"src_mac": number(mac("in0", 1)), "port": port}
+        hops = [shared | {"dst_mac": number(mac("in0", at)), "vlan": 10 * at} for at in (3, 4)]
+        write_routes({4: "routes4", 6: "routes6"}, routes, "forward", hops)
     for version, destination, host in (
         (4, "203.0.113.1", 3),
         (4, "203.0.113.200", 4),

@@ -9,6 +9,12 @@ needs_p4c = pytest.mark.skipif(
     not (shutil.which("p4test") and shutil.which("p4c-ebpf")),
     reason="p4c's p4test and p4c-ebpf are not on PATH",
 )
+needs_trex = pytest.mark.skipif(
+    "HAIRPIN_TREX" not in os.environ, reason="HAIRPIN_TREX does not name TRex's folder"
+)
+needs_xdp_forward = pytest.mark.skipif(
+    not shutil.which("xdp-forward"), reason="xdp-forward is not on PATH"
+)
 needs_tutorials = pytest.mark.skipif(
     "HAIRPIN_TUTORIALS" not in os.environ,
     reason="HAIRPIN_TUTORIALS does not name a checkout of p4lang/tutorials",

@@ -8,7 +8,6 @@ and hosts 2 to 5 are static neighbours. The default routes lead to host 2 on out
 import os
 import select
 import socket
-import struct
 import subprocess
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,7 +21,7 @@ from hairpin_daemon import client
 from hairpin_daemon.tools import run
 from hairpin_traffic import lab
 from hairpin_traffic.namespaces import End, connect, temporary_namespaces
-from hairpin_traffic.sockets import packet_socket
+from hairpin_traffic.sockets import packet_socket, receive_frame
 
 NETWORKS = {"in0": 1, "out0": 2, "out1": 3, "side0": 4}
 PORTS = ("in0", "out0", "out1")
@@ -40,7 +39,6 @@ _SYSCTLS = {
     "net/ipv6/auto_flowlabels": 0,
     "net/ipv6/conf/default/addr_gen_mode": 1,
 }
-_SOL_PACKET, _PACKET_AUXDATA, _TP_STATUS_VLAN_VALID = 263, 8, 16
 _OWN_ICMPV6_CHATTER = {130, 131, 132, 133, 135, 143}
 
 
@@ -110,7 +108,6 @@ class Side:
             else:
                 connect(*ends)
             self._sockets[name] = cleanup.enter_context(packet_socket(wire, name))
-            self._sockets[name].setsockopt(_SOL_PACKET, _PACKET_AUXDATA, 1)
         for name, network in NETWORKS.items():
             self.configure(name, network)
         router.batch(f"route add default via {address(v, 'out0', 2)}" for v in (4, 6))
@@ -156,7 +153,7 @@ class Side:
         while ready := select.select(list(names), [], [], 0)[0]:
             for raw in ready:
                 with suppress(OSError):
-                    if data := _comparable(_receive_with_tag(raw)):
+                    if data := _comparable(receive_frame(raw)):
                         outputs.append(Output(names[raw], data))
         return outputs
 
@@ -254,15 +251,6 @@ def _on_one_cpu():
     os.sched_setaffinity(0, {min(cpus)})
     yield
     os.sched_setaffinity(0, cpus)
-
-
-def _receive_with_tag(raw):
-    """The kernel takes a frame's VLAN tag out, and tells of it on the side."""
-    data, extras, _, _ = raw.recvmsg(65536, 1024)
-    status, *_, tag, protocol = struct.unpack("IIIHHHH", extras[0][2])
-    if status & _TP_STATUS_VLAN_VALID:
-        return data[:12] + struct.pack("!HH", protocol, tag) + data[12:]
-    return data
 
 
 def _comparable(data):

@@ -2,95 +2,183 @@
 
 import csv
 import json
+import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
+from support.benches import leftovers, measure, rig_of, write_scenario
 from support.commands import HAIRPIN, hairpin
+from support.peers import needs_p4c, needs_xdp_forward
 
 from hairpin_p4.files import find_program
+from hairpin_traffic.generators.base import Load
+from hairpin_traffic.results import read_results
 
 pytestmark = pytest.mark.usefixtures("plain_daemon")
 
 
-@pytest.fixture
-def routes(tmp_path):
-    (tmp_path / "routes").write_text(
-        "default\n10.0.0.0/16\n10.0.1.0/24\n198.18.0.0/25\n2001:db8::/32\n"
-    )
-    return tmp_path / "routes"
-
-
-def leftovers():
-    """Lab namespaces and daemons, so that a test can tell that it has added none."""
-    daemons = subprocess.run(
-        ["ps", "-C", "hairpind", "-o", "pid=,state="], capture_output=True, text=True
-    )
-    running = [line for line in daemons.stdout.splitlines() if not line.endswith("Z")]
-    return {*Path("/run/netns").glob("*"), *running}
+def names(findings):
+    return {(*row.case.values(), row.forwarder) for row in findings.rows}
 
 
 @pytest.mark.slow
-def test_forwarding(routes, tmp_path):
-    program = tmp_path / "<b>&.p4"
-    program.write_text(find_program("router").read_text())
+def test_quick(tmp_path):
+    write_scenario(tmp_path, "")
     before = leftovers()
     result = hairpin(
-        "bench",
-        "--routes",
-        routes,
-        "--rounds",
-        2,
-        "--program",
-        program,
-        "-o",
-        tmp_path / "out",
-        "--json",
+        "bench", "--routes", tmp_path / "routes", "--rounds", 2, "-o", tmp_path / "out", "--json"
     )
     assert (result.returncode, leftovers()) == (0, before), result.stderr
+    assert json.loads(result.stdout) == json.loads((tmp_path / "out/results.json").read_text())
 
-    document = json.loads(result.stdout)
-    assert document == json.loads((tmp_path / "out/results.json").read_text())
-    assert (document["format_version"], document["settings"]["ipv4_routes"]) == (1, 3)
-    rows = {row["name"]: row for row in document["rows"]}
-    for name in (
-        f"IPv{v} {forwarder}" for v in (4, 6) for forwarder in ("kernel", "fib", "hairpin")
-    ):
-        assert len(rows[name]["samples"]) == 2
-    assert rows["hairpin: finished in P4"]["median"] > 99.9
+    results = read_results(tmp_path / "out")
+    (findings,) = results.experiments
+    assert (results.complete, results.routes, results.nics["lab"]["name"]) == (
+        True,
+        {"ipv4": 3, "ipv6": 1},
+        "veth",
+    )
+    assert [len(row.samples) for row in findings.rows] == [2] * 8
+    assert [each.low <= each.value <= each.high for each in findings.ratios] == [True] * 6
     with (tmp_path / "out/results.csv").open() as file:
-        assert [row["name"] for row in csv.DictReader(file)] == list(rows)
-    assert "&lt;b&gt;&amp;.p4" in (tmp_path / "out/report.html").read_text()
-
-
-@pytest.mark.slow
-def test_convergence(routes):
-    result = hairpin("bench", "convergence", "--routes", routes, "--json")
-    assert result.returncode == 0, result.stderr
-    assert len(json.loads(result.stdout)["rows"][0]["samples"]) == 1000
-
-
-def test_a_forwarder_with_wrong_output_is_not_measured(routes, p4_file):
-    wrong = find_program("router").read_text().replace("ip.hop_limit - 1", "ip.hop_limit")
-    result = hairpin("bench", "--routes", routes, "--program", p4_file(wrong))
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "the hairpin forwarder does not send what Linux does" in result.stderr
+        assert {row["forwarder"] for row in csv.DictReader(file)} == {
+            "kernel",
+            "fib",
+            "hairpin",
+            "redirect",
+        }
+    assert sorted(each.suffix for each in (tmp_path / "out/plots").iterdir()) == [".pdf", ".svg"]
 
 
 @pytest.mark.parametrize(
-    ("step", "number"),
+    "forwarder",
     [
-        ("Loading", signal.SIGINT),
-        ("Compiling", signal.SIGINT),
-        ("round 1 ", signal.SIGINT),
-        ("Warming", signal.SIGTERM),
+        *("kernel", "fib", "subset", "generic", "hairpin", "redirect"),
+        pytest.param("xdp-forward", marks=needs_xdp_forward),
+        pytest.param("p4c", marks=needs_p4c),
     ],
 )
-def test_an_interrupt_leaves_nothing(routes, step, number):
+def test_each_router_passes_the_check_and_circles_a_mix(tmp_path, forwarder):
+    keys = f'forwarders = "{forwarder}"; family = [4, 6]; frame = "imix"'
+    (findings,) = measure(write_scenario(tmp_path, keys)).experiments
+    assert (findings.gaps, len(findings.trials)) == ([], 2)
+    assert all(each.received == each.sent > 192 for each in findings.trials)
+
+
+def test_the_four_vlan_cases_and_the_trunk(tmp_path):
+    keys = 'forwarders = "hairpin"; family = [4, 6]; vlan = ["none", "in", "out", "both", "trunk"]'
+    with rig_of(write_scenario(tmp_path, keys)) as (rig, points):
+        for point in points:
+            tally = rig.trial(point, Load(0.01))
+            assert tally.counts["xdp"] >= tally.received == tally.sent > 192
+            assert tally.counts["stack"] < 10  # the far end's own multicast
+        assert [rig.ready(point)[0].growth for point in points[:5]] == [0, -4, 4, 0, 0]
+
+
+def test_two_cores_each_get_their_share(tmp_path):
+    cpus = sorted(os.sched_getaffinity(0))[:2] * 2
+    with rig_of(
+        write_scenario(tmp_path, 'forwarders = "fib"; cores = 2', top=f"cpus = {cpus}")
+    ) as (rig, points):
+        tally = rig.trial(points[0], Load(0.05))
+        shown = rig.lane(points[0]).site.router.run("ethtool", "-S", "in0")
+    counts = [int(line.split()[-1]) for line in shown.splitlines() if "_xdp_redirect" in line]
+    assert tally.received == tally.sent
+    assert [count > 2 * 192 for count in counts] == [True, True]
+
+
+def test_the_open_loop_sends_what_it_should_and_times_each_packet(tmp_path):
+    keys = 'forwarders = "fib"; generator = "open-loop"; frame = "imix"; family = [4, 6]'
+    with rig_of(write_scenario(tmp_path, keys)) as (rig, points):
+        for point in points:
+            tally = rig.trial(point, Load(0.2, 500, is_timed=True))
+            assert tally.intended == 100
+            assert sum(tally.delays.values()) == tally.received == tally.sent > 0
+            assert max(tally.delays) < 1e6 * (tally.seconds + 1)
+        assert rig.trial(points[0], Load(0.02, 1e9)).fell_behind
+
+
+@pytest.mark.slow
+def test_every_kind_of_experiment_gives_its_figures(tmp_path):
+    few = 'forwarders = "kernel"'
+    results = measure(
+        write_scenario(
+            tmp_path,
+            'job = "bare"',
+            f'{few}; kind = "loss"',
+            f'{few}; kind = "cpu"; rate = 1000',
+            f'{few}; kind = "latency"; load = 10',
+            'kind = "share"; forwarders = "hairpin"; generator = "scapy"; rate = 500',
+            'kind = "start-up"',
+            'kind = "convergence"',
+            f'{few}; kind = "flame"; seconds = 0.2',
+        )
+    )
+    *counted, flame = results.experiments
+    assert [each.gaps for each in results.experiments] == [[]] * 8
+    assert [len(each.rows) for each in counted] == [4, 2, 2, 5, 1, 3, 4]
+    assert any("ip_forward" in stack for stack in flame.flames[0].stacks)
+
+
+def test_what_this_machine_cannot_run_is_said_and_the_rest_is_run(tmp_path):
+    keys = 'forwarders = ["kernel", "offloaded"]; table = [1, 5]'
+    results = measure(write_scenario(tmp_path, keys, "ring = 512", "cores = 256"))
+    reasons = [gap.reason for each in results.experiments for gap in each.gaps]
+    for wanted in (
+        "the list has 2 IPv4 routes",
+        "Netronome card",
+        "real testbed",
+        "two CPUs for each",
+    ):
+        assert any(wanted in reason for reason in reasons)
+    assert (names(results.experiments[0]), results.failed) == ({(1, "kernel")}, False)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("ip.hop_limit - 1", "ip.hop_limit", "its output is wrong"),
+        (
+            "omd.output_port = hop.port;",
+            "if (hdr.ipv6.isValid()) exit; omd.output_port = hop.port;",
+            "it did not forward",
+        ),
+    ],
+)
+def test_a_forwarder_with_wrong_output_is_not_measured(tmp_path, p4_file, right, wrong, message):
+    program = p4_file(find_program("router").read_text().replace(right, wrong))
+    scenario = write_scenario(tmp_path, 'forwarders = "hairpin"; family = [4, 6]')
+    result = hairpin("bench", scenario, "--program", program, "-o", tmp_path)
+    assert (result.returncode, f"Failed: hairpin (IPv6): {message}" in result.stdout) == (1, True)
+    assert names(read_results(tmp_path).experiments[0]) == {(4, "hairpin")}
+
+
+def test_any_program_is_measured_with_its_own_entries(tmp_path):
+    hop = "02:00:00:00:00:02 02:00:00:00:00:01"
+    for port in (1001, 1002):
+        (tmp_path / "entries").write_text(
+            f"table_add routes4 forward 0.0.0.0/0 => {hop} {port} 7\n"
+        )
+        top = 'program = "subset_router"; entries = "entries"'
+        (findings,) = measure(write_scenario(tmp_path, 'job = "program"', top=top)).experiments
+        assert (findings.gaps, names(findings)) == ([], {("generic",), ("hairpin",), ("redirect",)})
+
+
+@pytest.mark.parametrize(
+    ("step", "number", "rounds"),
+    [
+        ("preparing: fib", signal.SIGINT, 0),
+        ("round 3 ", signal.SIGINT, 2),
+        ("round 3 ", signal.SIGTERM, 2),
+    ],
+)
+def test_an_interrupt_keeps_the_finished_trials_and_leaves_nothing(tmp_path, step, number, rounds):
     before = leftovers()
+    scenario = write_scenario(tmp_path, 'rounds = 1000; generator = "open-loop"')
     with subprocess.Popen(
-        [HAIRPIN, "bench", "--routes", routes],
+        [HAIRPIN, "bench", scenario, "-o", tmp_path],
+        stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
         # A shell starts a background job, such as these tests may be, with Ctrl-C ignored.
@@ -100,12 +188,15 @@ def test_an_interrupt_leaves_nothing(routes, step, number):
         bench.send_signal(number)
         assert "Traceback" not in bench.stderr.read()
     assert (bench.returncode, leftovers()) == (130, before)
+    results = read_results(tmp_path)
+    assert (results.complete, len(results.experiments[0].trials) >= 3 * rounds) == (False, True)
+    assert "did not finish" in (tmp_path / "report.html").read_text()
 
 
 def test_a_bad_route_list_is_refused_before_anything_is_built(tmp_path):
     (tmp_path / "routes").write_text("10.0.0.0/8\n10.0.0.300/24\n")
-    result = hairpin("bench", "--routes", tmp_path / "routes")
-    assert result.returncode == 1
+    result = hairpin("bench", "--routes", tmp_path / "routes", "-o", tmp_path / "out")
+    assert (result.returncode, (tmp_path / "out").exists()) == (1, False)
     assert result.stderr.endswith(
         f"{tmp_path}/routes:2: '10.0.0.300/24' is not a prefix, such as 192.0.2.0/24\n"
     )

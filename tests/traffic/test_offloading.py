@@ -7,8 +7,7 @@ import pytest
 from support.commands import hairpin
 
 from hairpin_offload.prefixes import Prefix
-from hairpin_traffic.offloading import routes_that_matter
-from hairpin_traffic.results import Capacity
+from hairpin_traffic.experiments.virtual_card import capacity_with, routes_that_matter
 
 pytestmark = pytest.mark.usefixtures("plain_daemon")
 
@@ -31,31 +30,26 @@ def test_the_routes_that_matter_are_those_that_overlap_a_block():
 
 
 def test_the_estimate_is_limited_by_the_card_or_by_the_host():
-    capacity = Capacity(kernel=1, native=5, host_share=0.25)
-    assert [capacity.with_card(rate) for rate in (10, 30)] == [10, 20]
-    assert Capacity(1, 5, 0).with_card(30) == 30
+    assert [capacity_with(card, host=5, card_share=0.75) for card in (10, 30)] == [10, 20]
+    assert capacity_with(30, host=5, card_share=1) == 30
 
 
 @pytest.mark.slow
-def test_the_virtual_cards_share_is_what_the_study_predicts(tmp_path):
-    result = hairpin("bench", "offload", "--rounds", 1, "-o", tmp_path, "--json")
-    assert result.returncode == 0, result.stderr
-    rows = {row["name"]: row for row in json.loads(result.stdout)["rows"]}
-    share, predicted, fixed = (
-        rows[name]["median"]
-        for name in ("offloaded: on the card", "on the card, by study", "the best fixed set")
-    )
-    assert share == pytest.approx(predicted, abs=3)
-    assert share == pytest.approx(fixed, abs=5)
-    assert {rows[f"{name}: forwarded"]["median"] for name in ("kernel", "native", "offloaded")} == {
-        100
-    }
-    assert rows["NFP instructions"]["provenance"] == "virtual card"
-    assert rows["with a 30 Mpps card"]["provenance"] == "estimated"
-    assert not any(
-        "Mpps" in row["unit"] for row in rows.values() if row["provenance"] == "virtual card"
-    )
-    assert "Estimated capacity" in (tmp_path / "capacity.svg").read_text()
+def test_the_virtual_cards_share_is_what_the_study_predicts():
+    result = hairpin("bench", "offload", "--json")
+    assert result.returncode == 0, result.stdout + result.stderr
+    rows = json.loads(result.stdout)["experiments"][0]["rows"]
+
+    def figures(metric):
+        return {row["forwarder"]: row["median"] for row in rows if row["metric"] == metric}
+
+    shares = figures("on the card")
+    assert shares["offloaded"] == pytest.approx(shares["offloaded, by study"], abs=3)
+    assert shares["offloaded"] == pytest.approx(shares["the best fixed set"], abs=5)
+    assert figures("forwarded") == {"kernel": 100, "hairpin": 100, "offloaded": 100}
+    sources = {(row["unit"], row["provenance"]) for row in rows if row["forwarder"] == "offloaded"}
+    assert {source for unit, source in sources if unit == "Mpps"} == {"estimated"}
+    assert {source for unit, source in sources if unit != "Mpps"} == {"virtual card"}
 
 
 @pytest.mark.slow
@@ -65,16 +59,3 @@ def test_the_cards_lab_runs_a_command_beside_an_offloaded_router():
     assert result.returncode == 7, result.stdout + result.stderr
     assert "8 received" in result.stdout
     assert ["nfp0", "card", "tx"] in [line.split()[:3] for line in result.stdout.splitlines()]
-
-
-def test_a_cable_must_be_of_a_card_and_unused(twins, tmp_path):
-    (tmp_path / "routes").write_text("20.0.0.0/8\n")
-    twins.ours.router.ip("link add one type veth peer name two")
-    for port, message in (
-        ("in0", "in0 is in use"),
-        ("one", "one has the veth driver"),
-        ("x", "no interface x"),
-    ):
-        arguments = "--routes", tmp_path / "routes", "--port", port, "--peer", "two"
-        result = hairpin("bench", "offload", *arguments, inside=twins.ours.router)
-        assert (result.returncode, message in result.stderr) == (1, True), result.stderr

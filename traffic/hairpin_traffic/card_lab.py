@@ -19,14 +19,14 @@ from hairpin_offload.virtual_card import machine_with_card
 from hairpin_offload.vm import SHARED
 from hairpin_p4.errors import HairpinError
 
-from . import lab, trunk
+from . import lab
 
 _COMMAND_SECONDS = 24 * 3600
 _WELCOME = f"""\
-lab-left ({lab.address(4, trunk.IN, 2)}, VLAN {trunk.IN}) and \
-lab-right ({lab.address(4, trunk.OUT, 2)}, VLAN {trunk.OUT}) share the trunk to nfp0.
+lab-left ({lab.address(4, lab.IN_VLAN, 2)}, VLAN {lab.IN_VLAN}) and \
+lab-right ({lab.address(4, lab.OUT_VLAN, 2)}, VLAN {lab.OUT_VLAN}) share the trunk to nfp0.
 This shell is in the router's namespace, where Hairpin is up. Try:
-  ip netns exec lab-left ping -c 5 {lab.address(4, trunk.OUT, 2)}
+  ip netns exec lab-left ping -c 5 {lab.address(4, lab.OUT_VLAN, 2)}
   hairpin stats
   ethtool -S nfp0
 All is emulated and slow. Only /run can be written to. `exit` ends the lab."""
@@ -38,8 +38,7 @@ def prepare_card_lab(
     """Returns what boots it, runs the command or else a shell, and gives the exit status."""
     progress("Compiling the program")
     build = build_program(options.program, options.toolchain, options.card)
-    if build.card_refusal:
-        raise HairpinError(f"cannot offload {options.program}:\n{build.card_refusal}")
+    build.require_card(options.program)
     machine = machine_with_card(progress)
 
     def boot() -> int:
@@ -62,8 +61,13 @@ def _serve_guest(command: list[str]) -> None:
     run("ip", "link", "set", "wire0", "up")
     for port in ("nfp0", "nfp1"):
         run("ip", "link", "set", port, "netns", built.router.name)
-    trunk.add_trunk(built.router, "nfp0")
-    for vlan, host in ((trunk.IN, built.left), (trunk.OUT, built.right)):
+    built.router.forward()
+    built.router.run("ethtool", "-K", "nfp0", "rxvlan", "off")
+    built.router.ip("link set nfp0 up")
+    for vlan, host in ((lab.IN_VLAN, built.left), (lab.OUT_VLAN, built.right)):
+        own = f"link nfp0 name vlan{vlan} address {lab.mac(vlan, lab.ROUTER_HOST)}"
+        built.router.ip(f"link add {own} up type vlan id {vlan}")
+        lab.add_addresses(built.router, f"vlan{vlan}", vlan, lab.ROUTER_HOST)
         device = f"link wire0 name eth0 netns {host.name} address {lab.mac(vlan, 2)} mtu 1500"
         run("ip", "link", "add", *device.split(), "up", "type", "vlan", "id", str(vlan))
         lab.add_addresses(host, "eth0", vlan, 2)

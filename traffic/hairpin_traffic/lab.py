@@ -5,7 +5,7 @@
 Addresses are from the ranges that RFC 2544 and RFC 5180 set aside for benchmarks.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,10 +13,13 @@ from hairpin_daemon.client import require_root
 from hairpin_offload.prefixes import Prefix
 from hairpin_p4.errors import HairpinError
 
+from .bulk_routes import add_routes
 from .namespaces import End, Namespace, connect, temporary_namespaces
 
 ROUTER_HOST = 1
 ROLES = ("left", "router", "right")
+IN_VLAN, OUT_VLAN = 10, 20
+"""Each is also the number of its network."""
 
 _OWN_RANGES = (Prefix.parse("198.18.0.0/15"), Prefix.parse("2001:2::/48"))
 # Behind the lab's connected routes, if a list has the same prefix.
@@ -38,11 +41,17 @@ def add_addresses(namespace: Namespace, interface: str, network: int, host: int)
     )
 
 
-def add_neighbours(router: Namespace, interface: str, network: int, hosts: Sequence[int]) -> None:
+def add_neighbours(
+    router: Namespace,
+    interface: str,
+    network: int,
+    hosts: Sequence[int],
+    shared_mac: str | None = None,
+) -> None:
     """Static, so that no solicitation disturbs a capture or a measurement."""
     router.batch(
-        f"neighbour replace {address(version, network, host)} lladdr {mac(network, host)} "
-        f"dev {interface} nud permanent"
+        f"neighbour replace {address(version, network, host)} "
+        f"lladdr {shared_mac or mac(network, host)} dev {interface} nud permanent"
         for version in (4, 6)
         for host in hosts
     )
@@ -53,11 +62,12 @@ def outside_lab(prefixes: list[Prefix]) -> list[Prefix]:
     return [each for each in prefixes if not (ipv4 if each.version == 4 else ipv6).holds(each)]
 
 
-def route_commands(prefixes: list[Prefix], network: int, gateways: Sequence[int]) -> Iterator[str]:
+def load_routes(
+    router: Namespace, prefixes: Iterable[Prefix], network: int, gateways: Sequence[int]
+) -> None:
     """Neighbouring prefixes get different gateways, so that a wrong match shows."""
-    for at, prefix in enumerate(prefixes):
-        gateway = address(prefix.version, network, gateways[at % len(gateways)])
-        yield f"route add {prefix} via {gateway} metric {_LOADED_METRIC}"
+    addresses = [{at: address(at, network, host) for at in (4, 6)} for host in gateways]
+    add_routes(router, prefixes, addresses, _LOADED_METRIC)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,7 @@ class Lab:
             for namespace in self.namespaces:
                 namespace.create()
             self.wire()
-            self.router.batch(route_commands(outside_lab(prefixes), 2, [2]))
+            load_routes(self.router, outside_lab(prefixes), 2, [2])
         except BaseException:
             self.remove()
             raise

@@ -13,7 +13,7 @@ from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
 
 _BPF_XDP = 37
-_LIVE_FRAMES = 2
+_DRIVER_MODE = 4
 
 
 class _TestRun(ctypes.Structure):
@@ -29,9 +29,13 @@ class _TestRun(ctypes.Structure):
         ("context_sizes", c_uint32 * 2),
         ("retval", c_uint32),
         ("repeat", c_int),
-        ("duration", c_uint32),
-        ("flags", c_uint32),
     )
+
+
+class _LinkOptions(ctypes.Structure):
+    """The start of struct bpf_link_create_opts."""
+
+    _fields_ = (("size", c_size_t), ("flags", c_uint32))
 
 
 @cache
@@ -62,22 +66,19 @@ class LabProgram:
         cleanup.callback(_libbpf().bpf_object__close, self._object)
         _call("bpf_object__load", self._object)
 
-    def attach(self, interface: str, function: str) -> None:
-        descriptor = self._descriptor(function)
-        link = _call(
-            "bpf_link_create", descriptor, socket.if_nametoindex(interface), _BPF_XDP, None
-        )
-        self._cleanup.callback(os.close, link)
+    def attach(self, interface: str, function: str, until: ExitStack | None = None) -> None:
+        """In native mode, until the program's own clean-up or another's."""
+        options = byref(_LinkOptions(ctypes.sizeof(_LinkOptions), _DRIVER_MODE))
+        arguments = self._descriptor(function), socket.if_nametoindex(interface), _BPF_XDP, options
+        try:
+            link = _call("bpf_link_create", *arguments)
+        except HairpinError as error:
+            raise HairpinError(f"cannot attach to {interface} in native mode: {error}") from None
+        (until or self._cleanup).callback(os.close, link)
 
-    def transmit(self, function: str, size: int, count: int) -> None:
-        """Run a function on blank frames, and have the kernel act on its verdicts."""
-        run = _TestRun(ctypes.sizeof(_TestRun), bytes(size), None, size)
-        run.repeat, run.flags = count, _LIVE_FRAMES
-        _call("bpf_prog_test_run_opts", self._descriptor(function), byref(run))
-
-    def add_port(self, interface: str) -> None:
-        ifindex = byref(c_uint32(socket.if_nametoindex(interface)))
-        _call("bpf_map_update_elem", _call("bpf_map__fd", self._map("ports")), ifindex, ifindex, 0)
+    def add_port(self, key: int, interface: str) -> None:
+        entry = byref(c_uint32(key)), byref(c_uint32(socket.if_nametoindex(interface)))
+        _call("bpf_map_update_elem", _call("bpf_map__fd", self._map("ports")), *entry, 0)
 
     def variables(self) -> mmap.mmap:
         bss = self._map(".bss")

@@ -4,12 +4,14 @@ import ctypes
 import os
 import select
 import signal
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from secrets import token_hex
+from types import TracebackType
 
 from hairpin_daemon import client
 from hairpin_daemon.tools import run
@@ -70,6 +72,11 @@ class Namespace:
         with self.entered():
             Path("/proc/sys", name).write_text(str(value))
 
+    def set_attribute(self, interface: str, name: str, value: int) -> None:
+        """Only a process that `ip netns exec` starts sees the namespace's /sys."""
+        path = f"/sys/class/net/{interface}/{name}"
+        self.run("ip", "netns", "exec", self.name, "tee", path, stdin=str(value))
+
     def forward(self) -> None:
         self.sysctl("net/ipv4/ip_forward", 1)
         self.sysctl("net/ipv6/conf/all/forwarding", 1)
@@ -89,11 +96,16 @@ class End:
     mac: str
 
 
-def connect(one: End, other: End) -> None:
-    """Join two namespaces by a veth that behaves like a cable, even under native XDP."""
+def connect(one: End, other: End, *, queues: int = 1, index: int = 0) -> None:
+    """Join two namespaces by a veth that behaves like a cable, even under native XDP.
+
+    `index` is the ifindex of the first end, unless it is 0.
+    """
+    chosen = f"index {index} " if index else ""
+    shape = f"numtxqueues {queues} numrxqueues {queues}"
     one.namespace.ip(
-        f"link add {one.interface} address {one.mac} type veth "
-        f"peer name {other.interface} address {other.mac} netns {other.namespace.name}"
+        f"link add {one.interface} {chosen}address {one.mac} {shape} type veth "
+        f"peer name {other.interface} address {other.mac} {shape} netns {other.namespace.name}"
     )
     for end in (one, other):
         end.namespace.ip(f"link set {end.interface} up")
@@ -124,13 +136,37 @@ def temporary_namespaces(*roles: str) -> Iterator[list[Namespace]]:
                     run("ip", "netns", "delete", namespace.name)
 
 
+class Cleanup(ExitStack):
+    """A second Ctrl-C waits until all has been undone."""
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool | None:
+        with _uninterrupted():
+            return super().__exit__(kind, error, traceback)
+
+
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    """By handlers, as a mask would only send the signal to another of the process's threads."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 def _set_namespace(descriptor: int) -> None:

@@ -1,129 +1,137 @@
-"""A benchmark's figures, and the files that hold them. docs/performance.md has the format."""
+"""The contents of results.json. docs/benchmarks.md has the format."""
 
-import csv
-import json
-import os
-import platform
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
-from statistics import median
-from typing import Any
+from typing import Any, Literal
 
-from jinja2 import Environment
+from pydantic import BaseModel, ValidationError
 
-from hairpin_p4.files import writing
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import read_text
 
-FORMAT_VERSION = 1
-CARD_RATES = (10, 30, 60)
-CAPACITY_FORMULA = "min(card's rate, host's native rate / share left to the host)"
-COLUMNS = ("name", "unit", "median", "lowest", "highest", "times_fib", "provenance")
+from .experiments.base import Provenance
+
+MAX_BYTES = 256 << 20
+
+Labels = dict[str, int | float | str]
+"""The keys of a case that its experiment sets."""
 
 
-@dataclass(frozen=True)
-class Row:
-    name: str
+class Row(BaseModel):
+    case: Labels
+    forwarder: str
+    metric: str
     unit: str
+    provenance: Provenance
+    limited: bool
+    median: float
+    lower_quartile: float
+    upper_quartile: float
     samples: list[float]
-    times_fib: float | None = None
-    provenance: str = "measured"
 
 
-@dataclass(frozen=True)
-class Capacity:
-    """What a card and a host could forward together, in Mpps. The host's rates are for one CPU."""
-
-    kernel: float
-    native: float
-    host_share: float
-
-    def with_card(self, card: float) -> float:
-        """Every packet crosses the card, and the host must keep up with its own share."""
-        return min(card, self.native / self.host_share) if self.host_share else card
-
-    def rows(self) -> list[Row]:
-        return [
-            Row(
-                f"with a {card} Mpps card",
-                "Mpps",
-                [self.with_card(card)],
-                None,
-                "estimated",
-            )
-            for card in CARD_RATES
-        ]
+class Ratio(BaseModel):
+    case: Labels
+    metric: str
+    of: str
+    to: str
+    value: float
+    low: float | None
+    high: float | None
+    published: str | None
 
 
-@dataclass(frozen=True)
-class Results:
-    scenario: str
-    settings: dict[str, object]
+class Trial(BaseModel):
+    round: int
+    case: Labels
+    forwarder: str
+    rate: float | None
+    intended: int | None
+    sent: int
+    received: int
+    seconds: float
+    cpu_seconds: float
+    fell_behind: bool
+    card_share: float | None
+
+
+class Gap(BaseModel):
+    """Something that was not measured. It `failed` unless this machine merely cannot run it."""
+
+    cases: list[Labels]
+    forwarders: list[str]
+    reason: str
+    failed: bool
+
+
+class Flame(BaseModel):
+    case: Labels
+    forwarder: str
+    stacks: dict[str, int]
+
+
+class Findings(BaseModel):
+    title: str
+    kind: str
+    job: str
+    generator: str | None
+    method: str
+    notes: list[str]
     rows: list[Row]
-    capacity: Capacity | None = None
-
-    def document(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "scenario": self.scenario,
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "machine": _machine(),
-            "settings": self.settings,
-            "estimate": self.capacity and asdict(self.capacity) | {"formula": CAPACITY_FORMULA},
-            "rows": [
-                {
-                    "name": row.name,
-                    "unit": row.unit,
-                    "median": median(row.samples),
-                    "lowest": min(row.samples),
-                    "highest": max(row.samples),
-                    "times_fib": row.times_fib,
-                    "provenance": row.provenance,
-                    "samples": row.samples,
-                }
-                for row in self.rows
-            ],
-        }
+    ratios: list[Ratio]
+    gaps: list[Gap]
+    flames: list[Flame]
+    trials: list[Trial]
 
 
-def write_results(document: dict[str, Any], folder: Path) -> None:
-    template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
-    report = Environment(autoescape=True).from_string(template).render(document)
-    with writing():
-        (folder / "results.json").write_text(json.dumps(document, indent=1) + "\n")
-        (folder / "report.html").write_text(report, encoding="utf-8", errors="replace")
-        if estimate := document["estimate"]:
-            _plot(estimate, folder / "capacity.svg")
-        with (folder / "results.csv").open("w", newline="") as file:
-            writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
-            writer.writeheader()
-            writer.writerows(document["rows"])
+class Results(BaseModel):
+    format_version: Literal[1] = 1
+    name: str
+    started: str
+    seconds: float
+    complete: bool
+    scenario: dict[str, Any]
+    routes: dict[str, int]
+    machine: dict[str, str]
+    nics: dict[str, dict[str, str]]
+    versions: dict[str, str]
+    experiments: list[Findings]
+
+    @property
+    def failed(self) -> bool:
+        return any(gap.failed for each in self.experiments for gap in each.gaps)
 
 
-def _plot(estimate: dict[str, Any], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    capacity = Capacity(estimate["kernel"], estimate["native"], estimate["host_share"])
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
-    axes = figure.subplots()
-    cards = [step / 4 for step in range(4 * CARD_RATES[-1] + 1)]
-    axes.plot(cards, list(map(capacity.with_card, cards)), label="offloaded (estimated)")
-    axes.axhline(capacity.native, color="C1", linestyle="--", label="native XDP (measured)")
-    axes.axhline(capacity.kernel, color="C2", linestyle=":", label="kernel (measured)")
-    share = f"{capacity.host_share:.1%} left to the host on the virtual card"
-    axes.set_title(f"Estimated capacity with one CPU: {share}\n{CAPACITY_FORMULA}", size="medium")
-    axes.set(xlabel="The card's own rate, assumed (Mpps)", ylabel="Mpps", ylim=(0, None))
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(path)
+def read_results(path: Path) -> Results:
+    """From a results.json, or its folder."""
+    path = path / "results.json" if path.is_dir() else path
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise HairpinError(f"{path}: results may be at most {MAX_BYTES >> 20} MiB long")
+    try:
+        return Results.model_validate_json(read_text(path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"] == ("format_version",):
+            raise HairpinError(f"{path}: this Hairpin reads only format_version 1") from None
+        problem = ": ".join((*map(str, first["loc"]), first["msg"]))
+        raise HairpinError(f"{path}: these are not results of hairpin bench: {problem}") from None
 
 
-def _machine() -> dict[str, object]:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    models = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
-    return {
-        "cpu": next(models, platform.machine()),
-        "cpus": len(os.sched_getaffinity(0)),
-        "kernel": platform.release(),
-        "hairpin": version("hairpin"),
+def describe(case: Labels) -> str:
+    """As people say it."""
+    patterns = {
+        "family": "IPv{}",
+        "frame": "{} B",
+        "table": "table of {}",
+        "destinations": "{} destinations",
+        "rate": "{} pps",
+        "load": "{}% load",
     }
+    special = {("frame", "imix"): "IMIX", ("table", "full"): "full table"}
+    special["destinations", "1"] = "1 destination"
+    texts = {
+        key: f"{value:,}" if isinstance(value, int) else str(value) for key, value in case.items()
+    }
+    return ", ".join(
+        special.get((key, text)) or patterns.get(key, f"{key.replace('_', ' ')} {{}}").format(text)
+        for key, text in texts.items()
+    )

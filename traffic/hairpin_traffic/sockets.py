@@ -1,12 +1,14 @@
 """Sending and catching whole frames."""
 
 import socket
+import struct
 
 from .namespaces import Namespace
 
 _ETH_P_ALL = 3
 _SO_RCVBUFFORCE = 33
-_SOL_PACKET, _PACKET_IGNORE_OUTGOING = 263, 23
+_SOL_PACKET, _PACKET_AUXDATA, _PACKET_IGNORE_OUTGOING = 263, 8, 23
+_TP_STATUS_VLAN_VALID = 16
 
 
 def packet_socket(namespace: Namespace, interface: str, *, listens: bool = True) -> socket.socket:
@@ -14,5 +16,15 @@ def packet_socket(namespace: Namespace, interface: str, *, listens: bool = True)
         raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
         raw.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 16 << 20)
         raw.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
+        raw.setsockopt(_SOL_PACKET, _PACKET_AUXDATA, 1)
         raw.bind((interface, _ETH_P_ALL if listens else 0))
     return raw
+
+
+def receive_frame(raw: socket.socket) -> bytes:
+    """The kernel takes a frame's VLAN tag out, and tells of it on the side."""
+    data, extras, _, _ = raw.recvmsg(65536, 1024)
+    status, *_, tag, protocol = struct.unpack("IIIHHHH", extras[0][2])
+    if status & _TP_STATUS_VLAN_VALID:
+        return data[:12] + struct.pack("!HH", protocol, tag) + data[12:]
+    return data

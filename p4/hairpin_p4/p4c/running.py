@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..errors import HairpinError
+from ..errors import HairpinError, MissingToolError
 from ..files import installed
 
 _SECONDS = 600
@@ -23,7 +23,7 @@ def run_p4c(
     p4c gives paths to a shell as they are. So it meets users' files only by links with plain names.
     """
     if not shutil.which(tool):
-        raise HairpinError(
+        raise MissingToolError(
             f"{tool} is not on PATH: it is part of p4c, at https://github.com/p4lang/p4c"
         )
     folders = [path.parent, *include_dirs, installed("programs")]

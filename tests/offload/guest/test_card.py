@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import time
 from ipaddress import ip_address
 
@@ -11,12 +10,7 @@ from support.card_router import card_counts, card_status, offload, warm
 from support.commands import eventually
 from support.twins import FAR, FAR_PREFIX, address, hop, mac, udp, via
 
-from hairpin_daemon.client import Options
 from hairpin_daemon.explain import explain
-from hairpin_offload.prefixes import Prefix
-from hairpin_traffic import trunk as trunk_benchmark
-from hairpin_traffic.frames import frames_to, with_tag
-from hairpin_traffic.offloading import throughput_rows
 
 
 def to(version, destination=None):
@@ -184,26 +178,3 @@ def test_stripped_tags_and_jumbo_frames_give_right_results(trunk):
     assert (port["mode"], port["host_mode"]) == ("offload", "generic")
     warm(trunk, to(4, address(4, 20, 2)))
     trunk.check(to(4, address(4, 20, 2)), "card")
-
-
-def test_the_benchmark_floods_a_cable_as_it_would_a_real_cards(card, monkeypatch):
-    monkeypatch.setattr(trunk_benchmark, "_BURST", 500)
-    frames = frames_to(mac(10, 1), [Prefix.parse(FAR[v]) for v in (4, 6)])
-    plan = trunk_benchmark.Plan(
-        options=Options(watchdog_seconds=60),
-        build=prepared()["router"],
-        route_commands=[f"route add {FAR_PREFIX[v]} {via(v, 20, 2)}" for v in (4, 6)],
-        frames=[with_tag(each, 10) for each in frames],
-        sequence=bytes([0, 0, 1, 0]),
-        rate=None,
-        cache_warm_up_seconds=1,
-        trial_seconds=0.1,
-        trials=2,
-    )
-    trials = trunk_benchmark.run_plan(plan, "nfp0", "wire0", print)
-    assert all(each.received == each.sent > 0 for its in trials.values() for each in its)
-    assert [each.counts["card"] for each in trials["offloaded"]] == [
-        each.sent for each in trials["offloaded"]
-    ]
-    assert all("the generator was the limit" in row.name for row in throughput_rows(trials))
-    eventually(lambda: {"nfp0", "wire0"} <= {name for _, name in socket.if_nameindex()})

@@ -1,0 +1,103 @@
+/*
+ * The embedded generators' side of the wire.
+ *
+ * `receive` counts and times what a forwarder sends. In a closed loop it also overwrites each
+ * frame with the next of a list and sends it in again: a few hundred frames in flight
+ * keep the forwarder busy, and none is lost to overload.
+ *
+ * `pump` turns a socket's packets into XDP frames, which is how a NIC presents them. A veth would
+ * otherwise hand Linux a finished skb, and charge XDP for copying it.
+ */
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+/* generators/tester.py has the same. */
+#define MAX_QUEUES 256
+#define MAX_HEADS 65536
+#define SIZES 3
+#define HEAD_BYTES 72
+#define STEPS 32 /* into which each doubling of a delay is divided */
+#define BUCKETS 1024
+
+#define SHORTEST_FRAME 60
+#define LONGEST_HEADERS 66 /* Ethernet, a tag, IPv6 and UDP */
+
+char program_license[] SEC("license") = "Dual BSD/GPL";
+
+/* One CPU at a time serves a queue, so plain counters will do. */
+struct queue {
+	__u64 received, sent_again, next;
+} __attribute__((aligned(64)));
+
+struct head {
+	__u64 words[HEAD_BYTES / sizeof(__u64)];
+};
+
+struct {
+	__u32 feed, sink;   /* what arrives by any interface but the sink goes to the stack */
+	__u32 is_timed;	    /* frames end with the time at which they were sent */
+	__s32 growth;	    /* of a frame, on its way through the forwarder */
+	__u32 head_count;   /* 0 unless frames are to circle */
+	__u32 sizes[SIZES]; /* a circling frame keeps its size, and each has its own list */
+	struct queue queues[MAX_QUEUES];
+	__u64 delays[BUCKETS];
+	struct head heads[SIZES][MAX_HEADS];
+} state;
+
+static __always_inline void time_frame(struct xdp_md *ctx, __u32 length)
+{
+	__u64 delay, sent, bucket = 0;
+
+	if (bpf_xdp_load_bytes(ctx, length - sizeof(sent), &sent, sizeof(sent)))
+		return;
+	for (delay = bpf_ktime_get_ns() - sent; delay >= 2 * STEPS && bucket < BUCKETS; delay /= 2)
+		bucket += STEPS;
+	bucket += delay;
+	if (bucket < BUCKETS)
+		__sync_fetch_and_add(&state.delays[bucket], 1);
+}
+
+static __always_inline int send_again(struct xdp_md *ctx, struct queue *queue, __u32 length)
+{
+	__u32 size = length <= state.sizes[0] ? 0 : length <= state.sizes[1] ? 1 : 2;
+	const __u8 *head = (void *)&state.heads[size][queue->next % MAX_HEADS];
+	__u8 *frame, *end;
+
+	if (state.growth && bpf_xdp_adjust_head(ctx, state.growth))
+		return XDP_ABORTED;
+	frame = (void *)(long)ctx->data;
+	end = (void *)(long)ctx->data_end;
+	if (frame + SHORTEST_FRAME > end)
+		return XDP_ABORTED;
+	__builtin_memcpy(__builtin_assume_aligned(frame, 8), __builtin_assume_aligned(head, 8),
+			 SHORTEST_FRAME);
+	for (int at = SHORTEST_FRAME; at < LONGEST_HEADERS && frame + at + 2 <= end; at += 2)
+		*(__u16 *)(frame + at) = *(const __u16 *)(head + at);
+
+	queue->sent_again++;
+	queue->next = queue->next + 1 < state.head_count ? queue->next + 1 : 0;
+	return bpf_redirect(state.feed, 0);
+}
+
+SEC("xdp")
+int receive(struct xdp_md *ctx)
+{
+	struct queue *queue = &state.queues[ctx->rx_queue_index % MAX_QUEUES];
+	const __u8 *frame = (void *)(long)ctx->data, *end = (void *)(long)ctx->data_end;
+	__u32 length = bpf_xdp_get_buff_len(ctx);
+
+	/* The forwarder's own multicast is not counted. */
+	if (ctx->ingress_ifindex != state.sink || frame + 1 > end || *frame & 1)
+		return XDP_PASS;
+	queue->received++;
+	if (state.is_timed)
+		time_frame(ctx, length);
+	return state.head_count ? send_again(ctx, queue, length - state.growth) : XDP_DROP;
+}
+
+SEC("xdp")
+int pump(__attribute__((unused)) struct xdp_md *ctx)
+{
+	return bpf_redirect(state.feed, 0);
+}

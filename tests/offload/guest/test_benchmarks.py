@@ -1,0 +1,39 @@
+"""The benchmarks on a card, and on a kernel that has 802.1Q."""
+
+import socket
+
+from support.commands import ROOT
+
+from hairpin_offload.prefixes import Prefix
+from hairpin_traffic.generators.base import Load
+from hairpin_traffic.jobs.base import Supplies
+from hairpin_traffic.namespaces import Cleanup
+from hairpin_traffic.rig import Point, Rig
+from hairpin_traffic.route_list import RouteList
+from hairpin_traffic.scenario import Experiment, Scenario
+
+ROUTES = ["20.0.0.0/8", "20.1.0.0/16", "2001:db8::/32"]
+
+
+def test_the_scapy_suite(card, pytester):
+    pytester.makefile(".txt", routes="\n".join(ROUTES))
+    scenario = pytester.makefile(
+        ".toml", 'base = "trunk"\nroutes = "routes.txt"\n[testbed]\nports = "nfp0"\npeers = "wire0"'
+    )
+    suite = ROOT / "traffic/suites/test_scapy.py"
+    result = pytester.runpytest_inprocess(suite, f"--scenario={scenario}", "-p", "no:cacheprovider")
+    result.assert_outcomes(passed=4)
+    assert {"nfp0", "wire0"} <= {name for _, name in socket.if_nameindex()}
+
+
+def test_linux_and_hairpin_pass_the_check_in_each_vlan_case():
+    experiment = Experiment(title="VLANs", generator="scapy", vlan=["none", "in", "out", "both"])
+    scenario = Scenario(cpus=[0, 0], experiment=[experiment])
+    with Cleanup() as cleanup:
+        rig = Rig(scenario, Supplies(RouteList(list(map(Prefix.parse, ROUTES))), "router"), cleanup)
+        for case in experiment.cases:
+            for name, in_p4 in (("kernel", 0), ("hairpin", 5)):
+                point = Point(experiment, case, name)
+                tally = rig.trial(point, Load(0.01, 500))
+                assert (tally.received, tally.counts["xdp"]) == (5, in_p4)
+                assert not rig.lane(point).forwarder.note

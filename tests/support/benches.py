@@ -1,0 +1,49 @@
+"""Scenarios, and rigs made from them."""
+
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from hairpin_traffic.namespaces import Cleanup
+from hairpin_traffic.plan import check_names, points_of
+from hairpin_traffic.rig import Rig
+from hairpin_traffic.runner import Run, gather_supplies
+from hairpin_traffic.scenario import read_scenario
+
+ROUTES = "default\n10.0.0.0/16\n10.0.1.0/24\n198.18.0.0/25\n2001:db8::/32\n"
+
+
+def write_scenario(folder, *experiments, top=""):
+    """Each experiment is its keys, between semicolons. They are brief unless they say otherwise."""
+    (folder / "routes").write_text(ROUTES)
+    lines = ['routes = "routes"', *top.split("; ")]
+    for number, experiment in enumerate(experiments):
+        keys = {"title": f'"{number}"', "rounds": "1", "seconds": "0.02"}
+        keys |= dict(each.split(" = ", 1) for each in experiment.split("; ") if each)
+        lines += ["[[experiment]]", *(f"{key} = {value}" for key, value in keys.items())]
+    (folder / "scenario.toml").write_text("\n".join(lines) + "\n")
+    return folder / "scenario.toml"
+
+
+def measure(path):
+    check_names(scenario := read_scenario(path), str(path))
+    run = Run("test", scenario, gather_supplies(scenario))
+    run.measure(lambda *_: None, lambda _: None)
+    return run.results()
+
+
+@contextmanager
+def rig_of(path):
+    """With the points of its first experiment."""
+    scenario = read_scenario(path)
+    with Cleanup() as cleanup:
+        yield Rig(scenario, gather_supplies(scenario), cleanup), points_of(scenario.experiment[0])
+
+
+def leftovers():
+    """Lab namespaces and their processes, so that a test can tell that it has added none."""
+    listed = subprocess.run(
+        ["ps", "-C", "hairpind,hairpin-xsk", "-o", "pid=,state="], capture_output=True, text=True
+    )
+    running = [line for line in listed.stdout.splitlines() if not line.endswith("Z")]
+    return {*Path("/run/netns").glob("*"), *running}

@@ -1,0 +1,131 @@
+"""A TRex server that answers as a real one did, in tests/traffic/trex_exchange.json.
+
+It refuses a request of another shape than the recorded one. Its ports are veths, on which it sends
+the packets that are to be captured. Counted streams it only pretends to send.
+"""
+
+import copy
+import json
+import threading
+from base64 import b64decode, b64encode
+from contextlib import contextmanager, suppress
+
+import zmq
+
+from hairpin_traffic.sockets import packet_socket, receive_frame
+
+from .commands import ROOT
+
+EXCHANGE = json.loads((ROOT / "tests/traffic/trex_exchange.json").read_text())
+RPC_PORT = 14501
+FLOOD_PACKETS = 100_000
+
+
+class FakeTrex:
+    """`sends` and `receives` give a stream's counts from the one before. Counters lag by `lag`."""
+
+    def __init__(self, wires):
+        self.wires, self.streams, self.flows, self.methods = wires, [], {}, []
+        self.owners, self.in_service = {0: "", 1: ""}, set()
+        self.sends = self.receives = lambda count: count
+        self.lag, self.silent_from, self.is_sending = 0, None, False
+
+    def answer(self, method, given):
+        name = " ".join(filter(None, (method, given.get("command"))))
+        recorded = EXCHANGE[name]
+        shapes = [(given, recorded["request"])]
+        if "stream" in given:
+            shapes.append((given["stream"], recorded["request"]["stream"]))
+        if any(ours.keys() != theirs.keys() for ours, theirs in shapes):
+            return {"error": {"specific_err": f"no real server was asked {name} like this"}}
+        if method == "acquire" and self.owners[given["port_id"]]:
+            return EXCHANGE["acquire refused"]["reply"]
+        reply = copy.deepcopy(recorded["reply"])
+        getattr(self, "_" + name.replace(" ", "_"), lambda *_: None)(given, reply["result"])
+        return reply
+
+    def _acquire(self, given, _):
+        self.owners[given["port_id"]] = given["user"]
+
+    def _release(self, given, _):
+        self.owners[given["port_id"]] = ""
+
+    def _service(self, given, _):
+        (self.in_service.add if given["enabled"] else self.in_service.discard)(given["port_id"])
+
+    def _get_port_status(self, given, result):
+        result["owner"] = self.owners[given["port_id"]]
+        result["state"] = "TX" if self.is_sending else "STREAMS"
+
+    def _remove_all_streams(self, *_):
+        self.streams = []
+
+    def _add_stream(self, given, _):
+        self.streams.append(given["stream"])
+
+    def _start_traffic(self, given, _):
+        self._readings = 0
+        for stream in self.streams:
+            intended = stream["mode"].get("total_pkts", FLOOD_PACKETS)
+            if stream["flow_stats"]["enabled"]:
+                sent = self.sends(intended)
+                self.flows[stream["flow_stats"]["stream_id"]] = stream, sent, self.receives(sent)
+                self.is_sending |= sent < intended
+            elif self.in_service:
+                self.wires[given["port_id"]].send(b64decode(stream["packet"]["binary"]))
+
+    def _stop_traffic(self, *_):
+        self.is_sending = False
+
+    def _capture_fetch(self, _, result):
+        (port,), (example,) = self.in_service, result["pkts"]
+        result["pkts"] = []
+        self.wires[port].settimeout(0.1)
+        with suppress(TimeoutError):
+            while frame := receive_frame(self.wires[port]):
+                if not frame[0] & 1:
+                    result["pkts"].append(example | {"binary": b64encode(frame).decode()})
+
+    def _get_pgid_stats(self, given, result):
+        self._readings += 1
+        example = next(iter(result["flow_stats"].values()))
+        timing = next(each for each in result["latency"].values() if each)
+        result["flow_stats"], result["latency"] = {}, {}
+        for group in given["pgids"]:
+            stream, sent, received = self.flows[group]
+            received -= max(self.lag - self._readings, 0)
+            counts = {"tp": {"0": sent, "1": 0}, "rp": {"0": 0, "1": received}}
+            result["flow_stats"][str(group)] = example | counts
+            if stream["flow_stats"]["rule_type"] == "latency":
+                result["latency"][str(group)] = timing
+
+    def serve(self, server, stopped):
+        while not stopped.is_set():
+            if server.poll(20):
+                *envelope, text = server.recv_multipart()
+                request = json.loads(text)
+                self.methods.append(request["method"])
+                if self.silent_from not in self.methods:
+                    reply = self.answer(request["method"], request["params"])
+                    server.send_multipart([*envelope, json.dumps(reply).encode()])
+
+
+@contextmanager
+def fake_trex(home, wire, interfaces):
+    """It listens on the loopback of the namespace `home`. Its ports are interfaces of `wire`."""
+    wires, stopped = [packet_socket(wire, each) for each in interfaces], threading.Event()
+    fake = FakeTrex(wires)
+    with home.entered():
+        context = zmq.Context()
+        server = context.socket(zmq.ROUTER)
+        server.bind(f"tcp://127.0.0.1:{RPC_PORT}")
+    thread = threading.Thread(target=fake.serve, args=(server, stopped))
+    thread.start()
+    try:
+        yield fake
+    finally:
+        stopped.set()
+        thread.join()
+        context.destroy(linger=0)
+        for each in wires:
+            each.close()

@@ -1,0 +1,93 @@
+"""The files of a run, and two runs compared. The figures here are made up."""
+
+import csv
+import json
+from html.parser import HTMLParser
+
+import pytest
+from support.commands import hairpin
+
+from hairpin_p4.errors import HairpinError
+from hairpin_traffic.experiments.base import Figure, Stacks
+from hairpin_traffic.notebook import Notebook
+from hairpin_traffic.plan import points_of
+from hairpin_traffic.report import write_json, write_report
+from hairpin_traffic.results import Results, read_results
+from hairpin_traffic.scenario import Experiment
+
+NASTY = '=cmd|"<script src=//example.com>$\\frac{$ {{ 7 * 7 }} ../[b]'
+
+
+def results_with(speed, title="Rate"):
+    experiment = Experiment(title=title, family=[4, 6], published={"hairpin/fib": title})
+    notebook = Notebook(experiment, "closed-loop")
+    for point in points_of(experiment):
+        for round_ in range(8):
+            rate = speed + round_ / 100 if point.forwarder == "hairpin" else 1
+            notebook.add(round_, point, Figure("capacity", "Mpps", rate))
+    notebook.add(0, point, Stacks({f"a;{title}": 3, "a;c": 1}))
+    notebook.errors[point] = HairpinError(title)
+    return Results(
+        name=title,
+        started="2026-01-01T00:00:00+00:00",
+        seconds=1,
+        complete=True,
+        scenario={"program": title, "paper": title},
+        routes={"ipv4": 1, "ipv6": 1},
+        machine={"cpu": "a CPU", "cpus": "2", "kernel": f"6.{speed}"},
+        nics={title: {"name": "veth"}},
+        versions={},
+        experiments=[notebook.findings()],
+    )
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.addresses, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_scenarios_words_stay_text_and_the_page_needs_no_network(tmp_path):
+    write_report(results_with(3, NASTY), tmp_path)
+    page = Page((tmp_path / "report.html").read_text())
+    assert page.text.count(NASTY) == 11
+    assert not page.tags & {"script", "link"}
+    assert {each[:5] for each in page.addresses} == {"data:", "#expe"}
+    with (tmp_path / "results.csv").open() as file:
+        assert {row["experiment"] for row in csv.DictReader(file)} == {f"'{NASTY}"}
+    assert read_results(tmp_path) == results_with(3, NASTY)
+
+
+@pytest.mark.parametrize(("speed", "differs"), [(3.02, False), (4, True)])
+def test_two_runs_are_compared(tmp_path, speed, differs):
+    for name, its in (("before", 3), ("after", speed)):
+        (tmp_path / name).mkdir()
+        write_json(results_with(its), tmp_path / name)
+    runs = tmp_path / "before", tmp_path / "after/results.json"
+    found = json.loads(hairpin("compare", *runs, "--json").stdout)
+    assert [each["differs"] for each in found["ratios"]] == [False, differs] * 2
+    assert found["figures"][2]["change"] == pytest.approx((speed + 0.035) / 3.035)
+    assert found["conditions"] == {"kernel": ["6.3", f"6.{speed}"]}
+    assert ("  differs" in hairpin("compare", *runs).stdout) == differs
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "Invalid JSON"),
+        ("{}", "name: Field required"),
+        ('{"format_version": 2}', "only format_version 1"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, text, message):
+    (tmp_path / "results.json").write_text(text)
+    with pytest.raises(HairpinError, match=message):
+        read_results(tmp_path)

@@ -1,0 +1,118 @@
+"""A real testbed's ports are borrowed, and come back as they were. Here they are veths."""
+
+import json
+import signal
+import subprocess
+from contextlib import suppress
+
+import pytest
+from support.benches import measure, rig_of, write_scenario
+from support.commands import HAIRPIN, hairpin
+
+from hairpin_traffic.namespaces import End, connect
+
+pytestmark = pytest.mark.usefixtures("plain_daemon")
+
+CABLED = '[testbed]; ports = ["eth0", "eth1"]; peers = ["far0", "far1"]'
+
+
+@pytest.fixture
+def cabled(machine):
+    """With the peers in the same machine, and an interface that no scenario names."""
+    near, far = machine
+    far.ip(*(f"link set far{at} netns {near.name}" for at in (0, 1)))
+    connect(End(near, "other", "02:00:00:00:cc:01"), End(far, "other", "02:00:00:00:cc:02"))
+    near.ip("address add 192.0.2.1/24 dev other", "link set eth1 down")
+    near.run("ethtool", "-K", "eth0", "rxvlan", "on", "gro", "off")
+    return near
+
+
+def settings(machine):
+    links = json.loads(machine.run("ip", "-json", "-details", "link"))
+    kept = ("address", "mtu", "promiscuity", "xdp")
+    return {
+        link["ifname"]: (
+            "UP" in link["flags"],
+            [link.get(key) for key in kept],
+            [machine.run("ethtool", option, link["ifname"]) for option in ("-k", "-l")],
+            machine.run(
+                "ip",
+                "netns",
+                "exec",
+                machine.name,
+                "cat",
+                f"/sys/class/net/{link['ifname']}/threaded",
+            ),
+        )
+        for link in links
+        if link["ifname"] not in ("lo", "upper")
+    } | {
+        "routes": machine.run("ip", "route"),
+        "forwards": machine.run("sysctl", "net.ipv4.ip_forward"),
+    }
+
+
+def test_forwarders_take_turns_on_the_same_ports(cabled, tmp_path):
+    before = settings(cabled)
+    keys = 'forwarders = ["kernel", "fib", "hairpin", "redirect"]; kind = "share"; rate = 1000; rounds = 2'
+    with cabled.entered():
+        results = measure(
+            write_scenario(tmp_path, keys, 'forwarders = "fib"; ring = 512', top=CABLED)
+        )
+    shares, rings = results.experiments
+    assert (shares.gaps, [row.samples for row in shares.rows]) == ([], [[100, 100]] * 4)
+    assert [(gap.reason, gap.failed) for gap in rings.gaps] == [
+        ("the driver has no ethtool --set-ring", False)
+    ]
+    assert (list(results.nics), settings(cabled)) == (["eth0", "eth1"], before)
+
+
+def test_a_port_has_one_queue_for_each_core(cabled, tmp_path):
+    with (
+        cabled.entered(),
+        rig_of(write_scenario(tmp_path, "cores = [1, 2]", top=CABLED)) as (rig, points),
+    ):
+        for point in points[::3]:
+            shown = rig.site(point).router.run("ethtool", "-l", "in0")
+            assert f"settings:\nRX:\t\t{point.case.cores}\n" in shown
+
+
+def test_all_is_restored_after_ctrl_c_upon_ctrl_c(cabled, tmp_path):
+    before = settings(cabled)
+    scenario = write_scenario(tmp_path, 'forwarders = "hairpin"; rounds = 1000', top=CABLED)
+    with subprocess.Popen(
+        ["ip", "netns", "exec", cabled.name, HAIRPIN, "bench", scenario],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as bench:
+        assert any("round 2 " in line for line in bench.stderr)
+        assert "eth0" not in cabled.run("ip", "link")
+        while bench.poll() is None:
+            bench.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                bench.wait(0.05)
+    assert settings(cabled) == before
+
+
+@pytest.mark.parametrize(
+    ("port", "command", "message"),
+    [
+        ("other", "link show", "other is in use: it has an address"),
+        ("eth0", "route add 203.0.113.0/24 dev eth0", "eth0 is in use: it has a route"),
+        (
+            "eth0",
+            "link add link eth0 name upper type macvlan",
+            "eth0 is in use: it has a VLAN or the like",
+        ),
+        ("eth9", "link show", "there is no interface eth9"),
+    ],
+)
+def test_a_port_that_is_in_use_is_left_alone(cabled, tmp_path, port, command, message):
+    cabled.ip(command)
+    before = settings(cabled)
+    scenario = write_scenario(tmp_path, "", top=f'[testbed]; ports = "{port}"; peers = "far0"')
+    result = hairpin("bench", scenario, inside=cabled)
+    assert (result.returncode, message in result.stderr) == (1, True), result.stderr
+    assert settings(cabled) == before

@@ -1,0 +1,1 @@
+"""Where forwarders run: in the lab, or on NICs that are borrowed for the run."""

@@ -1,0 +1,77 @@
+"""A real testbed. Its ports serve one forwarder at a time, in a namespace, apart from all else."""
+
+import time
+from contextlib import ExitStack
+
+from hairpin_daemon.drivers import driver_of
+from hairpin_p4.errors import HairpinError
+
+from ..cases import Setup
+from ..namespaces import Namespace, temporary_namespaces
+from .cpus import Pollers
+from .nics import Nic, require_unused
+from .site import EGRESS, INGRESS, Cable, Site, split_cpus
+
+_CARRIER_SECONDS = 30
+
+
+class CabledBed:
+    """`far_ends` are interfaces to move to the `tester`; or TRex's ports, with their MACs."""
+
+    holds_many = False
+
+    def __init__(
+        self,
+        cpus: list[int],
+        ports: list[str],
+        far_ends: dict[str, str | None],
+        tester: Namespace | None,
+    ) -> None:
+        for name in (*ports, *(far_ends if tester else ())):
+            require_unused(name)
+        self._cpus, self._ports, self._far_ends, self._tester = cpus, ports, far_ends, tester
+        self.nics = {name: driver_of(name) for name in ports}
+
+    def build(self, setup: Setup, cleanup: ExitStack) -> Site:
+        cpus, spare_cpus = split_cpus(self._cpus, setup.cores)
+        (router,) = cleanup.enter_context(temporary_namespaces("router"))
+        names = [INGRESS] if setup.vlan == "trunk" else [INGRESS, EGRESS]
+        cables = []
+        for alias, port, (far_end, far_mac) in zip(
+            names, self._ports, self._far_ends.items(), strict=False
+        ):
+            nic = Nic(port, router, alias, cleanup)
+            nic.set_queues(setup.cores)
+            if setup.ring:
+                nic.set_rings(setup.ring)
+            nic.bring_up()
+            nic.pin_interrupts(cpus)
+            far_pollers = None
+            if self._tester:
+                peer = Nic(far_end, self._tester, far_end, cleanup)
+                if self.nics[port].name == "veth":  # XDP needs as many at both ends
+                    peer.set_queues(setup.cores)
+                peer.bring_up(is_promiscuous=True)
+                far_pollers = self._pollers(port, self._tester, far_end, cleanup)
+            cables.append(Cable(alias, nic.mac, far_end, far_mac, far_pollers))
+        pollers = self._pollers(self._ports[0], router, INGRESS, cleanup)
+        return Site(router, setup, cables, cpus, spare_cpus, pollers, cleanup)
+
+    def _pollers(
+        self, port: str, namespace: Namespace, interface: str, cleanup: ExitStack
+    ) -> Pollers | None:
+        """A veth has no interrupts to pin."""
+        if self.nics[port].name != "veth":
+            return None
+        cleanup.callback(namespace.set_attribute, interface, "threaded", 0)
+        return Pollers(namespace, interface)
+
+
+def wait_for_carrier(site: Site) -> None:
+    """Many drivers reset the link when a program is attached."""
+    deadline = time.monotonic() + _CARRIER_SECONDS
+    for cable in site.cables:
+        while "LOWER_UP" not in site.router.run("ip", "link", "show", cable.port):
+            if time.monotonic() > deadline:
+                raise HairpinError(f"the port that is cabled to {cable.far_end} has no carrier")
+            time.sleep(0.1)

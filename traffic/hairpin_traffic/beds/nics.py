@@ -1,0 +1,135 @@
+"""Borrowing an interface for a run. Whatever is changed, the clean-up puts back."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from hairpin_daemon.client import Report
+from hairpin_daemon.tools import ip_json, run
+from hairpin_p4.errors import HairpinError
+
+from ..cases import CannotRunError
+from ..namespaces import Namespace
+
+# XDP sees neither a tag nor a checksum that is left to the hardware.
+_TAGS = ("rx-vlan-hw-parse", "rx-vlan-stag-hw-parse", "tx-vlan-hw-insert", "tx-vlan-stag-hw-insert")
+_FEATURE_NAMES = {
+    "rx-vlan-offload": "rx-vlan-hw-parse",
+    "tx-vlan-offload": "tx-vlan-hw-insert",
+    "generic-receive-offload": "rx-gro",
+}
+
+
+def require_unused(name: str) -> Report:
+    links = ip_json("-details", "address")
+    if not (found := [each for each in links if each["ifname"] == name]):
+        raise HairpinError(f"there is no interface {name} in this network namespace")
+    (link,) = found
+    uses = {
+        "an address": any(each["scope"] != "link" for each in link["addr_info"]),
+        "a master": "master" in link,
+        "an XDP program": "xdp" in link,
+        "a VLAN or the like": any(
+            each.get("link") == name and each.get("linkinfo", {}).get("info_kind") != "veth"
+            for each in links
+        ),
+        "a route": any(
+            route.get("protocol") != "kernel"
+            for family in ("-4", "-6")
+            for route in ip_json(family, "route", "show", "table", "all", "dev", name)
+        ),
+    }
+    if use := next((use for use, has in uses.items() if has), None):
+        raise HairpinError(f"{name} is in use: it has {use}, which the benchmark would remove")
+    return link
+
+
+class Nic:
+    """An unused interface, which moves into a namespace under another name."""
+
+    def __init__(self, name: str, namespace: Namespace, alias: str, cleanup: ExitStack) -> None:
+        link = require_unused(name)
+        self.mac: str = link["address"]
+        self._namespace, self._alias, self._cleanup = namespace, alias, cleanup
+        self._device = Path("/sys/class/net", name, "device").resolve()
+        home = cleanup.enter_context(Path("/proc/thread-self/ns/net").open())  # noqa: SIM115
+        state = ["up" if "UP" in link["flags"] else "down"]
+        state += ["promisc", "on" if "PROMISC" in link["flags"] else "off"]
+        cleanup.callback(run, "ip", "link", "set", "dev", name, *state)
+        cleanup.callback(self._give_back, name, f"/proc/{os.getpid()}/fd/{home.fileno()}")
+        run("ip", "link", "set", "dev", name, "down")
+        run("ip", "link", "set", "dev", name, "netns", namespace.name, "name", alias)
+
+    def set_queues(self, count: int) -> None:
+        current = self._settings("--show-channels")
+        kinds = ["combined"] if current.get("combined") else ["rx", "tx"]
+        if count > 1 or any(current.get(kind, 1) != 1 for kind in kinds):
+            self._change("--set-channels", current, dict.fromkeys(kinds, count))
+
+    def set_rings(self, size: int) -> None:
+        self._change("--set-ring", self._settings("--show-ring"), {"rx": size, "tx": size})
+
+    def bring_up(self, *, is_promiscuous: bool = False) -> None:
+        self._namespace.ip(f"link set dev {self._alias} up" + " promisc on" * is_promiscuous)
+        shown = self._ethtool("--show-features")
+        changeable = {
+            _FEATURE_NAMES.get(name, name): state
+            for name, state in re.findall(r"^\s*([\w-]+): (on|off)$", shown, re.MULTILINE)
+        }
+        wanted = dict.fromkeys(_TAGS, "off") | {"rx-gro": "on"}
+        for name, state in wanted.items():
+            if changeable.get(name, state) != state:
+                self._cleanup.callback(self._ethtool, "--features", name, changeable[name])
+                self._ethtool("--features", name, state)
+
+    def pin_interrupts(self, cpus: Sequence[int]) -> None:
+        # A virtio interface's are its parent's.
+        vectors = [*self._device.glob("msi_irqs/*")] or [*self._device.glob("../msi_irqs/*")]
+        for at, irq in enumerate(sorted(int(each.name) for each in vectors)):
+            file = Path(f"/proc/irq/{irq}/smp_affinity_list")
+            if file.exists():
+                before = file.read_text()
+                self._cleanup.callback(_pin, file, before)
+                _pin(file, str(cpus[at % len(cpus)]))
+
+    def _give_back(self, name: str, home: str) -> None:
+        if f'"{self._alias}"' in self._namespace.run("ip", "-json", "link"):
+            device = f"link set dev {self._alias}"
+            self._namespace.ip(f"{device} down", f"{device} netns {home} name {name}")
+
+    def _ethtool(self, option: str, *arguments: str) -> str:
+        return self._namespace.run("ethtool", option, self._alias, *arguments)
+
+    def _settings(self, option: str) -> dict[str, int]:
+        """Empty if the driver has none."""
+        try:
+            current = self._ethtool(option).partition("Current hardware settings:")[2]
+        except HairpinError as error:
+            if "not supported" not in str(error):
+                raise
+            return {}
+        found = re.findall(r"^(RX|TX|Combined):\s*(\d+)$", current, re.MULTILINE)
+        return {name.lower(): int(value) for name, value in found}
+
+    def _change(self, option: str, current: dict[str, int], wanted: dict[str, int]) -> None:
+        def apply(values: dict[str, int]) -> None:
+            self._ethtool(option, *(str(word) for name in wanted for word in (name, values[name])))
+
+        if not wanted.keys() <= current.keys():
+            raise CannotRunError(f"the driver has no ethtool {option}")
+        self._cleanup.callback(apply, current)
+        try:
+            apply(wanted)
+        except HairpinError as error:
+            raise CannotRunError(str(error)) from None
+
+
+def _pin(file: Path, cpus: str) -> None:
+    try:
+        # An interrupt goes when its queue does.
+        if file.exists() and file.read_text() != cpus:
+            file.write_text(cpus)
+    except OSError as error:
+        raise HairpinError(f"cannot write {file}: {error.strerror}") from None

@@ -1,0 +1,126 @@
+"""A namespace in which one forwarder runs, and the far ends of its cables.
+
+    feed ---- in0  router  out0 ---- sink
+
+On a trunk, in0 is the way out too.
+"""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from hairpin_offload.prefixes import Prefix
+from hairpin_p4.errors import HairpinError
+
+from .. import lab
+from ..cases import CannotRunError, Setup
+from ..namespaces import Namespace
+from .cpus import Pollers, busy_seconds
+
+INGRESS, EGRESS = "in0", "out0"
+GATEWAYS = range(2, 10)
+IN_NETWORK = 1
+
+_TX_PACKETS, _TX_DROPPED = 9, 11
+
+
+class Exit(Enum):
+    """Where a forwarder's packets go."""
+
+    ONWARD = auto()
+    BACK = auto()
+    NOWHERE = auto()
+
+
+@dataclass(frozen=True)
+class Cable:
+    """`far_end` is an interface of the tester's namespace, or the number of a TRex port."""
+
+    port: str
+    mac: str
+    far_end: str
+    far_mac: str | None = None
+    """If the far end takes only frames that are addressed to it."""
+    far_pollers: Pollers | None = None
+
+
+@dataclass(eq=False)
+class Site:
+    router: Namespace
+    setup: Setup
+    cables: list[Cable]
+    cpus: list[int]
+    spare_cpus: list[int]
+    pollers: Pollers | None
+    cleanup: ExitStack
+    has_vlans: bool = False
+    _has_routes: bool = False
+
+    @property
+    def feed(self) -> Cable:
+        return self.cables[0]
+
+    @property
+    def ports(self) -> list[str]:
+        return [each.port for each in self.cables]
+
+    def way_out(self, exit_: Exit) -> Cable:
+        if exit_ is not Exit.ONWARD or self.setup.vlan == "trunk":
+            return self.feed
+        if len(self.cables) < 2:
+            raise CannotRunError('it needs a second port, or vlan = "trunk"')
+        return self.cables[1]
+
+    @property
+    def gateway_macs(self) -> list[str]:
+        return [self.cables[-1].far_mac or lab.mac(lab.OUT_VLAN, host) for host in GATEWAYS]
+
+    def cpu_seconds(self) -> float:
+        return self.pollers.cpu_seconds() if self.pollers else busy_seconds(self.cpus)
+
+    def transmitted(self, cable: Cable) -> int:
+        """What a veth drops, the far end had no room for."""
+        with self.router.entered():
+            lines = Path("/proc/thread-self/net/dev").read_text().splitlines()
+        counts = next(at.partition(":")[2].split() for at in lines if f" {cable.port}:" in at)
+        return int(counts[_TX_PACKETS]) + (int(counts[_TX_DROPPED]) if self.pollers else 0)
+
+    def configure(self) -> None:
+        """As a router with no routes, so far as this kernel can."""
+        router = self.router
+        router.forward()
+        lab.add_addresses(router, INGRESS, IN_NETWORK, lab.ROUTER_HOST)
+        if self.setup.vlan != "none":
+            try:
+                self._add_vlan(INGRESS, lab.IN_VLAN)
+            except HairpinError as error:
+                if "Unknown device type" not in str(error):
+                    raise
+                return
+            self.has_vlans = True
+            lab.add_addresses(router, f"vlan{lab.IN_VLAN}", lab.IN_VLAN, lab.ROUTER_HOST)
+        device = self.ports[-1]
+        if self.setup.tags_output:
+            device = self._add_vlan(device, lab.OUT_VLAN)
+        lab.add_addresses(router, device, lab.OUT_VLAN, lab.ROUTER_HOST)
+        lab.add_neighbours(router, device, lab.OUT_VLAN, GATEWAYS, self.cables[-1].far_mac)
+
+    def load_routes(self, prefixes: Iterable[Prefix]) -> None:
+        if self.setup.vlan != "none" and not self.has_vlans:
+            raise CannotRunError("this kernel has no 802.1Q")
+        if not self._has_routes:
+            lab.load_routes(self.router, prefixes, lab.OUT_VLAN, GATEWAYS)
+            self._has_routes = True
+
+    def _add_vlan(self, port: str, vlan: int) -> str:
+        self.router.ip(f"link add link {port} name vlan{vlan} up type vlan id {vlan}")
+        return f"vlan{vlan}"
+
+
+def split_cpus(cpus: list[int], cores: int) -> tuple[list[int], list[int]]:
+    """The forwarder's are the last. The others are for the generator, the nearest first."""
+    if len(cpus) < cores:
+        raise CannotRunError(f"it needs {cores} CPUs to forward, and there are {len(cpus)}")
+    return cpus[-cores:], cpus[:-cores][::-1]

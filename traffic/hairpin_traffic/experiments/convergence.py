@@ -1,0 +1,120 @@
+"""How soon a change in Linux is live in the attached program."""
+
+import random
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from statistics import median, quantiles
+
+from hairpin_daemon import client
+from hairpin_daemon.tools import find_tool
+from hairpin_offload.prefixes import Prefix
+from hairpin_p4.errors import HairpinError
+
+from .. import lab
+from ..beds.site import GATEWAYS, INGRESS, Site
+from ..cases import CannotRunError
+from ..libbpf import AttachedProgram, attached_program
+from ..rig import Point, Rig
+from ..streams import udp_frames
+from .base import Figure, Kind, require_speed
+
+_CHANGES = 1000
+_PAUSE_SECONDS = 0.005
+_PATIENCE_SECONDS = 60
+_SEED = 1
+
+# No route of the table goes through this gateway, so its MAC shows that a change is live.
+_NEW_GATEWAY = 100
+_SENTINELS = (Prefix.parse("198.19.0.0/24"), Prefix.parse("2001:2:0:ffff::/64"))
+
+
+def _measure(rig: Rig, point: Point) -> Iterator[Figure]:
+    require_speed(rig)
+    site, supplies = rig.empty_site(point), rig.supplies
+    if site.setup.vlan != "none" or not rig.bed.holds_many:
+        raise CannotRunError("convergence is measured in the lab, without VLANs")
+    prefixes = list(supplies.routes.table(site.setup))
+    lab.add_neighbours(site.router, site.ports[-1], lab.OUT_VLAN, [_NEW_GATEWAY])
+    with site.router.entered():
+        client.up(site.ports, client.Options(), supplies.build(supplies.program))
+        with attached_program(INGRESS) as attached:
+            lag = _time_burst(site, attached, prefixes)
+            delays = _time_changes(site, attached, prefixes)
+        overflows = client.request("status")["overflows"]
+        client.down()
+    for family in ("-4", "-6"):
+        site.router.run("ip", family, "route", "flush", "proto", "boot")
+    yield Figure("one route change, median", "ms", median(delays))
+    yield Figure("one route change, percentile 99", "ms", quantiles(delays, n=100)[98])
+    yield Figure("in step after the burst", "s", lag)
+    yield Figure("netlink overflows", "times", overflows)
+
+
+CONVERGENCE = Kind(
+    _measure,
+    f"The table is announced in one burst, which is timed from its end. Then {_CHANGES:,} "
+    "prefixes of 16 bits or more change, each timed from just before ip is told until the attached "
+    "program gives a test packet the new next hop.",
+    only="hairpin",
+)
+
+
+def _route(verb: str, prefix: Prefix) -> str:
+    gateway = lab.address(prefix.version, lab.OUT_VLAN, _NEW_GATEWAY)
+    return f"route {verb} {prefix} via {gateway} metric 1"
+
+
+def _watcher(
+    site: Site, attached: AttachedProgram, prefix: Prefix, host: int
+) -> Callable[[], bool]:
+    """A test of whether the program sends a host of the prefix to the new gateway."""
+    source = lab.address(prefix.version, 99, 2)
+    (frame,) = udp_frames(site.feed.mac, source, [prefix.host(host)])
+    wanted = lab.mac(lab.OUT_VLAN, _NEW_GATEWAY)
+    return lambda: attached.edit(frame)[:6].hex(":") == wanted
+
+
+def _wait_for(is_live: Callable[[], bool], start: float, wanted: bool = True) -> float:
+    while is_live() != wanted:
+        if time.perf_counter() - start > _PATIENCE_SECONDS:
+            raise HairpinError("a route never reached the program's tables")
+        time.sleep(0.00005)  # the daemon and ip may need this CPU
+    return time.perf_counter() - start
+
+
+def _time_burst(site: Site, attached: AttachedProgram, prefixes: list[Prefix]) -> float:
+    """Events are in order, so the burst is in when the routes that end it are."""
+    watchers = [_watcher(site, attached, prefix, 1) for prefix in _SENTINELS]
+    lab.load_routes(site.router, prefixes, lab.OUT_VLAN, GATEWAYS)
+    site.router.batch(_route("add", prefix) for prefix in _SENTINELS)
+    return _wait_for(lambda: all(is_live() for is_live in watchers), time.perf_counter())
+
+
+def _time_changes(site: Site, attached: AttachedProgram, prefixes: list[Prefix]) -> list[float]:
+    """From just before ip is told to add a better route, to when the program follows it."""
+    generator = random.Random(_SEED)
+    known = set(prefixes)
+    candidates = [prefix for prefix in prefixes if prefix.length >= 16 and prefix.is_routable]
+    if not candidates:
+        raise HairpinError("the list has no routable prefix of length 16 or more to change")
+    delays: list[float] = []
+    command = [find_tool("ip"), "-batch", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, bufsize=1) as ip:
+        while len(delays) < _CHANGES:
+            prefix, host = generator.choice(candidates), generator.getrandbits(128)
+            if _has_longer_match(prefix, host, known):
+                continue
+            is_live = _watcher(site, attached, prefix, host)
+            start = time.perf_counter()
+            print(_route("add", prefix), file=ip.stdin)
+            delays.append(_wait_for(is_live, start) * 1000)
+            print(_route("delete", prefix), file=ip.stdin)
+            _wait_for(is_live, start, wanted=False)
+            time.sleep(_PAUSE_SECONDS)
+    return delays
+
+
+def _has_longer_match(prefix: Prefix, host: int, known: set[Prefix]) -> bool:
+    address = Prefix.parse(prefix.host(host))
+    return next(each for each in address.covering() if each in known) != prefix

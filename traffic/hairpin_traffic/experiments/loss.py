@@ -1,0 +1,90 @@
+"""The greatest rate at which a forwarder loses no more than a given share, by MLRsearch."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from MLRsearch import (
+    AbstractMeasurer,
+    Config,
+    MeasurementResult,
+    MultipleLossRatioSearch,
+    SearchGoal,
+)
+
+from ..generators.base import Load, Tally
+from ..rig import Point, Rig
+from .base import Figure, Kind, require_speed
+from .rate import rate_of
+
+_LOWEST_RATE = 1000
+_WIDTH = 0.005
+_TRIALS_FOR_A_VERDICT = 3
+# Past what the generator was seen to send, so that the search finds which of the two gives out.
+_HEADROOM = 1.1
+
+
+class _Measurer(AbstractMeasurer):  # type: ignore[misc]
+    def __init__(self, trial: Callable[[Load], Tally]) -> None:
+        self._trial = trial
+        self.tallies: list[tuple[float, Tally]] = []
+
+    def measure(self, intended_duration: float, intended_load: float) -> MeasurementResult:
+        tally = self._trial(Load(intended_duration, intended_load))
+        self.tallies.append((intended_load, tally))
+        return MeasurementResult(
+            intended_duration=intended_duration,
+            intended_load=intended_load,
+            # Without this, a generator that fell behind would pass for one that kept up.
+            intended_count=tally.intended if tally.fell_behind else tally.sent,
+            offered_count=tally.sent,
+            forwarding_count=tally.received,
+        )
+
+
+def search(
+    trial: Callable[[Load], Tally], percents: Sequence[float], seconds: float
+) -> Iterator[Figure]:
+    flood = trial(Load(seconds))
+    goals = {
+        percent: SearchGoal(
+            loss_ratio=percent / 100,
+            relative_width=_WIDTH,
+            initial_trial_duration=seconds,
+            final_trial_duration=seconds,
+            duration_sum=_TRIALS_FOR_A_VERDICT * seconds,
+            preceding_targets=1,
+            fail_fast=False,
+        )
+        for percent in percents
+    }
+    config, measurer = Config(), _Measurer(trial)
+    config.goals, config.warmup_duration = goals.values(), 0
+    config.min_load = _LOWEST_RATE
+    config.max_load = max(_HEADROOM * flood.sent / flood.seconds, 2 * _LOWEST_RATE)
+    config.search_duration_max = float("inf")
+    results = MultipleLossRatioSearch(config).search(measurer)
+
+    for percent, goal in goals.items():
+        lower, upper = results[goal].relevant_lower_bound, results[goal].relevant_upper_bound
+        is_too_much = upper and any(
+            float(lower or 0) <= load <= float(upper) and tally.own_loss > goal.loss_ratio
+            for load, tally in measurer.tallies
+            if not tally.fell_behind
+        )
+        # A forwarder that even the flood could not overload loses packets only by chance.
+        is_limited = not is_too_much or rate_of(flood, 1).is_limited
+        yield Figure(f"rate at {percent:g}% loss", "Mpps", float(lower or 0) / 1e6, is_limited)
+
+
+def _measure(rig: Rig, point: Point) -> Iterator[Figure]:
+    require_speed(rig)
+    experiment = point.experiment
+    return search(lambda load: rig.trial(point, load), experiment.loss, experiment.seconds)
+
+
+LOSS = Kind(
+    _measure,
+    f"MLRsearch narrows the rate to {_WIDTH:.1%}, and takes the majority of "
+    f"{_TRIALS_FOR_A_VERDICT} trials at each bound. A trial that the generator could not keep up "
+    "with fails, and so does one in which more arrives than was sent.",
+    ranked="Mpps",
+)

@@ -1,0 +1,138 @@
+"""The card's share of the traffic, on the virtual card; and what that would mean for capacity."""
+
+import pickle
+import sys
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from hairpin_offload.prefixes import Prefix
+from hairpin_offload.study import Settings, study, traces
+from hairpin_offload.virtual_card import machine_with_card
+from hairpin_offload.vm import SHARED
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.targets.profiles import Card
+
+from ..cases import CannotRunError
+from ..generators.base import Load
+from ..namespaces import Cleanup
+from ..rig import Point, Rig
+from ..scenario import Scenario, Testbed
+from .base import Figure, Kind, Provenance
+from .rate import rate_of
+from .under_load import SHARE
+
+CARD_RATES = (2, 5, 10, 20, 30, 60)
+
+_VM_SECONDS = 1800
+_HOST_SECONDS, _HOST_TRIALS = 0.2, 7
+_BLOCK_LENGTHS = {4: 24, 6: 48}
+
+
+def capacity_with(card: float, host: float, card_share: float) -> float:
+    """Every packet crosses the card, and the host must keep up with its own share."""
+    return min(card, host / (1 - card_share)) if card_share < 1 else card
+
+
+def routes_that_matter(prefixes: list[Prefix], hosts: list[Prefix]) -> list[Prefix]:
+    """Those that overlap a host's block. The rest make no difference to this traffic."""
+    blocks = (host._replace(length=_BLOCK_LENGTHS[host.version]) for host in hosts)
+    ends = sorted(
+        {(each.version, each.address | each.host_mask, each.host_mask) for each in blocks}
+    )
+
+    def overlaps(prefix: Prefix) -> bool:
+        at = bisect_left(ends, (prefix.version, prefix.address))
+        if at == len(ends):
+            return False
+        version, end, size = ends[at]
+        return version == prefix.version and end - size <= prefix.address | prefix.host_mask
+
+    return list(filter(overlaps, prefixes))
+
+
+def _measure(rig: Rig, point: Point) -> Iterator[Figure]:
+    case = point.case
+    if not (rig.bed.holds_many and case.rate and case.zipf and case.table == "full"):
+        raise CannotRunError("it runs in the lab, on the full table, and needs a rate and zipf")
+    figures = _in_vm(rig, replace(point, case=replace(case, vlan="trunk")))
+    yield from figures
+    found = {each.metric: each.value for each in figures if each.forwarder == "offloaded"}
+    yield from _by_study(rig, point, found["offered"])
+
+    host = {name: _on_veth(rig, replace(point, forwarder=name)) for name in ("kernel", "hairpin")}
+    for card in CARD_RATES:
+        both = capacity_with(card, host["hairpin"], found["on the card"] / 100)
+        for name, value in (*host.items(), ("offloaded", both)):
+            provenance: Provenance = "measured" if name in host else "estimated"
+            yield Figure("capacity", "Mpps", value, False, provenance, name, {"card's Mpps": card})
+
+
+def _on_veth(rig: Rig, point: Point) -> float:
+    untagged = replace(point, case=replace(point.case, vlan=None, rate=None))
+    tallies = [rig.trial(untagged, Load(_HOST_SECONDS)) for _ in range(_HOST_TRIALS)]
+    return median(rate_of(each, 1).value for each in tallies)
+
+
+def _by_study(rig: Rig, point: Point, rate: float) -> Iterator[Figure]:
+    """For the whole table, and the rate that the virtual machine reached."""
+    routes, case = rig.supplies.routes, point.case
+    packets = round(2 * rate * point.experiment.seconds)
+    trace = traces.zipf_trace(routes.hosts(case), packets, case.zipf, rate)
+    rows = study(routes.prefixes, trace, Settings(sizes=[case.cache_size]), lambda _: None)["rows"]
+    names = {"hairpin": "offloaded, by study", "best_fixed": "the best fixed set"}
+    for row in rows:
+        if name := names.get(row["policy"]):
+            yield Figure("on the card", "%", row["hit_percent"], False, "simulated", name)
+
+
+def _in_vm(rig: Rig, point: Point) -> list[Figure]:
+    supplies, routes = rig.supplies, rig.supplies.routes
+    # Compiled here, as the guest would take minutes.
+    supplies.build(supplies.program)
+    card = Card(cache_size=point.case.cache_size)
+    supplies.build(supplies.program, card=card).require_card(supplies.program)
+    few = routes_that_matter(routes.prefixes, routes.hosts(point.case))
+    supplies = replace(supplies, routes=routes.narrowed(point.case, few))
+
+    machine = machine_with_card(lambda _: None)
+    with TemporaryDirectory() as shared:
+        Path(shared, "exchange").write_bytes(pickle.dumps((point, supplies)))
+        command = [sys.executable, "-c", f"from {__name__} import serve_guest; serve_guest()"]
+        result = machine.run(command, Path(shared), seconds=_VM_SECONDS)
+        if result.returncode:
+            raise HairpinError(f"on the virtual card:\n{result.stdout.strip()}")
+        figures: list[Figure] = pickle.loads(Path(shared, "exchange").read_bytes())
+    return figures
+
+
+def serve_guest() -> None:
+    point, supplies = pickle.loads((SHARED / "exchange").read_bytes())
+    experiment = point.experiment.model_copy(update={"kind": "share"})
+    # The others have no cache, and here no speed: a moment is enough.
+    brief = experiment.model_copy(update={"seconds": 1})
+    scenario = Scenario(testbed=Testbed(ports=["nfp0"], peers=["wire0"]), experiment=[experiment])
+    try:
+        with Cleanup() as cleanup:
+            rig = Rig(scenario, supplies, cleanup)
+            figures = [
+                replace(figure, forwarder=name)
+                for name, its in (("kernel", brief), ("hairpin", brief), ("offloaded", experiment))
+                for figure in SHARE.measure(rig, Point(its, point.case, name))
+                if isinstance(figure, Figure)
+            ]
+    except HairpinError as error:
+        sys.exit(str(error))
+    (SHARED / "exchange").write_bytes(pickle.dumps(figures))
+
+
+VIRTUAL_CARD = Kind(
+    _measure,
+    "Zipf traffic goes from VLAN to VLAN of the virtual card's port, which counts and does not "
+    "time. No card was measured. Its capacity is estimated as min(the card's assumed rate, the "
+    "host's rate / the share left to the host), with the host's rate measured untagged on veth.",
+    only="offloaded",
+)

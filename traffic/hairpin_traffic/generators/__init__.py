@@ -1,0 +1,1 @@
+"""What sends the traffic, and counts what comes back."""

@@ -1,0 +1,112 @@
+"""The interface that all generators have."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from hairpin_p4.errors import HairpinError
+
+from ..beds.cpus import process_seconds
+from ..beds.site import Cable, Site
+from ..jobs.base import Forwarder
+from ..streams import Stream
+
+SHORTFALL = 0.005
+"""A generator that sends this much less than it should has fallen behind."""
+OVERTIME = 1.02
+"""It may take this many times a trial's length."""
+
+_QUIET_READINGS = 3
+_MOST_READINGS = 200
+
+
+@dataclass(frozen=True)
+class Load:
+    """With no `rate`, as many packets a second as the generator can send."""
+
+    seconds: float
+    rate: float | None = None
+    is_timed: bool = False
+
+    @property
+    def packets(self) -> int | None:
+        return None if self.rate is None else round(self.rate * self.seconds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally:
+    """`delays` counts packets by microseconds.
+
+    `counts` are the forwarder's own, and `transmitted` its port's, if that counts XDP's at all.
+    """
+
+    intended: int | None
+    sent: int
+    received: int
+    seconds: float
+    cpu_seconds: float
+    is_closed_loop: bool = False
+    transmitted: int = 0
+    delays: dict[float, int] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def fell_behind(self) -> bool:
+        return self.sent < (self.intended or 0) * (1 - SHORTFALL)
+
+    @property
+    def loss(self) -> float:
+        """Of what was sent. As in RFC 2544, a surplus is as bad as a loss."""
+        return abs(self.sent - self.received) / max(self.sent, 1)
+
+    @property
+    def own_loss(self) -> float:
+        """The part of that which was not the generator's own, in receiving."""
+        if self.received > self.sent:
+            return self.loss
+        return min(self.loss, max(1 - self.transmitted / max(self.sent, 1), 0))
+
+    @property
+    def card_share(self) -> float | None:
+        total = sum(self.counts[tier] for tier in ("card", "xdp", "fib", "stack"))
+        return self.counts["card"] / total if total else None
+
+
+@dataclass(eq=False)
+class Lane:
+    """A forwarder at work in its site."""
+
+    site: Site
+    forwarder: Forwarder
+    growth: int = 0
+    """The bytes that the forwarder adds to the current stream's frames."""
+    position: int = 0
+    """In the stream. Each trial goes on from the last, so that a cache meets fresh packets."""
+
+    @property
+    def way_out(self) -> Cable:
+        return self.site.way_out(self.forwarder.exit)
+
+    def cpu_seconds(self) -> float:
+        pid = self.site.pollers and self.forwarder.pid
+        return self.site.cpu_seconds() + (process_seconds(pid) if pid else 0)
+
+
+class Generator(Protocol):
+    def exchange(self, lane: Lane, frames: list[bytes], awaited: int) -> list[bytes]:
+        """Send a few frames gently, and return all that come out."""
+
+    def run(self, lane: Lane, stream: Stream, load: Load) -> Tally: ...
+
+
+def settled(read: Callable[[], int], pause: float) -> int:
+    """A counter's value once it has stopped: read earlier, it would show a loss that is none."""
+    readings = [read()]
+    while len(readings) < _QUIET_READINGS or len(set(readings[-_QUIET_READINGS:])) > 1:
+        if len(readings) > _MOST_READINGS:
+            raise HairpinError("packets keep arriving after the trial: is there other traffic?")
+        time.sleep(pause)
+        readings.append(read())
+    return readings[-1]

@@ -1,0 +1,177 @@
+"""What the embedded generators share: bpf/lab/tester.bpf.c, and the sockets that feed it."""
+
+import ctypes
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from tempfile import TemporaryFile
+from weakref import WeakSet
+
+import numpy as np
+
+from hairpin_daemon.tools import find_tool
+
+from .. import lab
+from ..beds.cpus import Pollers
+from ..beds.site import Site
+from ..libbpf import LabProgram
+from ..namespaces import End, Namespace, connect
+from ..sockets import packet_socket, receive_frame
+from ..streams import Stream
+from ..xsk import Options, Task, Xsk, run_xsk
+from .base import Lane, settled
+
+# As in bpf/lab/tester.bpf.c.
+MAX_HEADS = 65536
+_MAX_QUEUES, _SIZES, _HEAD_BYTES, _STEPS, _BUCKETS = 256, 3, 72, 32, 1024
+
+_DRAIN_SECONDS, _LONG_DRAIN_SECONDS = 0.002, 0.03
+_ANSWER_SECONDS, _AFTERMATH_SECONDS = 3, 0.02
+_GENTLE_BURST, _GENTLE_PAUSE_SECONDS = 32, 0.005
+
+
+class _Settings(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_uint32) for name in ("feed", "sink", "is_timed")),
+        ("growth", ctypes.c_int32),
+        ("head_count", ctypes.c_uint32),
+        ("sizes", ctypes.c_uint32 * _SIZES),
+    )
+
+
+_QUEUE = np.dtype({"names": ["received", "sent_again"], "formats": ["u8", "u8"], "itemsize": 64})
+_STATE = np.dtype(
+    [
+        ("settings", np.uint8, 64),
+        ("queues", _QUEUE, _MAX_QUEUES),
+        ("delays", np.uint64, _BUCKETS),
+        ("heads", np.uint8, (_SIZES, MAX_HEADS, _HEAD_BYTES)),
+    ]
+)
+
+
+class Tester:
+    """Two veths of its own convert packets: `pump` by a thread, and `seed` on the sender's CPU."""
+
+    def __init__(self, namespace: Namespace, cleanup: ExitStack) -> None:
+        self.namespace = namespace
+        namespace.sysctl("net/ipv6/conf/default/disable_ipv6", 1)
+        self._program = LabProgram("tester", cleanup)
+        memory = self._program.variables()
+        self._settings, self._state = _Settings.from_buffer(memory), np.ndarray((), _STATE, memory)
+        # The memory cannot be unmapped while these look into it.
+        cleanup.callback(vars(self).clear)
+        self._watched: WeakSet[Site] = WeakSet()
+        for name in ("pump", "seed"):
+            connect(*(End(namespace, at, lab.mac(255, 1)) for at in (f"hp.{name}", f"hp.{name}.x")))
+            with namespace.entered():
+                self._program.attach(f"hp.{name}.x", "pump")
+        self._pump = Pollers(namespace, "hp.pump.x")
+
+    @contextmanager
+    def counting(self, lane: Lane, *, is_timed: bool = False) -> Iterator[None]:
+        """From zero. Outside this, what arrives goes to the stack."""
+        site, settings = lane.site, self._settings
+        with self.namespace.entered():
+            self._watch(site)
+            settings.feed = socket.if_nametoindex(site.feed.far_end)
+            settings.sink = socket.if_nametoindex(lane.way_out.far_end)
+        settings.is_timed = is_timed
+        self._state["queues"] = self._state["delays"] = 0
+        try:
+            yield
+        finally:
+            settings.sink = settings.head_count = 0
+
+    def received(self) -> int:
+        return int(self._state["queues"]["received"].sum())
+
+    def drained(self, awaited: int) -> int:
+        """A count that is short may only mean that a CPU was taken away for a while."""
+        received = settled(self.received, _DRAIN_SECONDS)
+        return received if received >= awaited else settled(self.received, _LONG_DRAIN_SECONDS)
+
+    def sent_again(self) -> int:
+        return int(self._state["queues"]["sent_again"].sum())
+
+    def delays(self) -> dict[float, int]:
+        """By the middle of each bucket, in microseconds."""
+        found = {}
+        for bucket in map(int, np.flatnonzero(self._state["delays"])):
+            doublings = max(bucket // _STEPS - 1, 0)
+            middle = (bucket - doublings * _STEPS + 0.5) * 2**doublings
+            found[middle / 1000] = int(self._state["delays"][bucket])
+        return found
+
+    def close_loop(self, stream: Stream, growth: int) -> None:
+        self._settings.growth = growth
+        for at, records in enumerate(stream.by_size):
+            heads = records["head"][:MAX_HEADS, :_HEAD_BYTES]
+            self._state["heads"][at, : len(heads)] = heads
+            self._settings.sizes[at] = records["length"][0]
+        self._settings.head_count = len(heads)
+
+    def open_loop(self) -> None:
+        self._settings.head_count = 0
+
+    def seed(self, frames: list[bytes], cpu: int) -> None:
+        """Into the queue that the CPU sends to."""
+        allowed = os.sched_getaffinity(0)
+        try:
+            os.sched_setaffinity(0, {cpu})
+            with packet_socket(self.namespace, "hp.seed", listens=False) as sender:
+                for frame in frames:
+                    sender.send(frame)
+        finally:
+            os.sched_setaffinity(0, allowed)
+
+    @contextmanager
+    def pushing(self, lane: Lane, stream: Stream, options: Options, cpu: int) -> Iterator[Xsk]:
+        """The sender and the threads on its CPU take turns, a batch at a time."""
+        interface, launcher = lane.site.feed.far_end, [find_tool("taskset"), "--cpu-list", str(cpu)]
+        if lane.site.pollers:
+            self._pump.place([cpu], is_urgent=True)
+            interface, options = "hp.pump", replace(options, yields=True)
+            launcher += [find_tool("chrt"), "--fifo", "1"]
+        with TemporaryFile() as file, ExitStack() as sending:
+            stream.records.tofile(file)
+            file.flush()
+            with self.namespace.entered():
+                options = replace(options, first=lane.position)
+                sender = sending.enter_context(
+                    run_xsk(Task.TXPUSH, interface, options, file, launcher)
+                )
+            yield sender
+
+    def exchange(self, lane: Lane, frames: list[bytes], awaited: int) -> list[bytes]:
+        caught: list[bytes] = []
+        with self.namespace.entered():
+            self._watch(lane.site)
+        with (
+            packet_socket(self.namespace, lane.site.feed.far_end, listens=False) as sender,
+            packet_socket(self.namespace, lane.way_out.far_end) as receiver,
+        ):
+
+            def catch(count: int, seconds: float) -> None:
+                receiver.settimeout(seconds)
+                with suppress(TimeoutError):
+                    while len(caught) < count:
+                        if not (frame := receive_frame(receiver))[0] & 1:
+                            caught.append(frame)
+
+            for at, frame in enumerate(frames, start=1):
+                sender.send(frame)
+                if not at % _GENTLE_BURST:
+                    time.sleep(_GENTLE_PAUSE_SECONDS)
+            catch(awaited, _ANSWER_SECONDS)
+            catch(awaited + 1, _AFTERMATH_SECONDS)
+        return caught
+
+    def _watch(self, site: Site) -> None:
+        if site not in self._watched:
+            for cable in site.cables:
+                self._program.attach(cable.far_end, "receive", until=site.cleanup)
+            self._watched.add(site)

@@ -1,0 +1,144 @@
+"""Trials with TRex. It counts by flow statistics, as a port's counters include stray frames."""
+
+import time
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+
+from ...cases import CannotRunError
+from ...namespaces import Cleanup
+from ...streams import Stream
+from ..base import OVERTIME, Lane, Load, Tally, settled
+from . import streams
+from .rpc import Session
+from .streams import Json
+
+DRAIN_SECONDS = 0.1
+
+_AS_GIVEN = {"type": "raw", "op": "abs", "value": 1.0}
+_LINE_RATE = {"type": "percentage", "op": "abs", "value": 100.0}
+_GENTLE_RATE = 1000
+_FLUSHING_PACKETS = 50
+_TIMED_RATE = 1000
+_POLL_SECONDS = 0.01
+# For the request to reach the server's sending cores, and their word to come back.
+_START_SECONDS = 0.05
+
+
+class Trex:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        # TRex may remember a group's counts, so each trial has new ones.
+        self._groups = count(1)
+
+    def exchange(self, lane: Lane, frames: list[bytes], awaited: int) -> list[bytes]:
+        session, feed, sink = self._session, int(lane.site.feed.far_end), int(lane.way_out.far_end)
+        with Cleanup() as cleanup:
+            cleanup.callback(session.undo, sink, "service", enabled=False)
+            session.tell(sink, "service", enabled=True)
+            time.sleep(DRAIN_SECONDS)  # only now does it read what an earlier flood left behind
+            watched = {"rx": [sink], "tx": [], "filter": "not ether multicast"}
+            started = session.ask(
+                "capture", command="start", mode="fixed", limit=awaited + 1, **watched
+            )
+            capture = {"capture_id": started["capture_id"]}
+            cleanup.callback(session.undo, None, "capture", command="remove", **capture)
+            singles = [
+                streams.describe(frame, streams.burst(1, 1), [], {})
+                | {"isg": 1e6 * at / _GENTLE_RATE}
+                for at, frame in enumerate(frames)
+            ]
+            with self._sending(feed, singles, _AS_GIVEN):
+                time.sleep(len(frames) / _GENTLE_RATE + 3 * DRAIN_SECONDS)
+            session.ask("capture", command="stop", **capture)
+            caught = session.ask("capture", command="fetch", pkt_limit=awaited + 1, **capture)
+        return [b64decode(each["binary"]) for each in caught["pkts"]]
+
+    def run(self, lane: Lane, stream: Stream, load: Load) -> Tally:
+        if load.packets == 0:
+            raise CannotRunError("TRex counts only its own packets")
+        feed, sink = int(lane.site.feed.far_end), int(lane.way_out.far_end)
+        described = list(self._describe(stream, load))
+        groups = [each["flow_stats"]["stream_id"] for each in described]
+        with self._sending(feed, described, _AS_GIVEN if load.rate else _LINE_RATE):
+            start, before = time.monotonic(), lane.cpu_seconds()
+            self._wait(feed, load)
+            self._session.tell(feed, "stop_traffic")
+            seconds, cpu_seconds = time.monotonic() - start, lane.cpu_seconds() - before
+            settled(lambda: sum(self._counts(groups, feed, sink)), DRAIN_SECONDS)
+            sent, received = self._counts(groups, feed, sink)
+            timed = self._session.ask("get_pgid_stats", pgids=groups).get("latency") or {}
+        if sent != load.packets or received < sent:
+            self._flush(feed, stream)
+        return Tally(
+            intended=load.packets,
+            sent=sent,
+            received=received,
+            seconds=seconds,
+            cpu_seconds=cpu_seconds,
+            delays=_delays(timed.get(str(groups[-1]))),
+        )
+
+    def _flush(self, feed: int, stream: Stream) -> None:
+        """In software mode, an overload's last packets wait for others to push them out."""
+        mode = streams.burst(_GENTLE_RATE, _FLUSHING_PACKETS)
+        with self._sending(feed, [streams.describe(stream.frames(1)[0], mode, [], {})], _AS_GIVEN):
+            time.sleep(2 * DRAIN_SECONDS)
+
+    def _describe(self, stream: Stream, load: Load) -> Iterator[Json]:
+        engine, weights = streams.field_engine(stream), [each for _, each in stream.packets]
+        if load.packets is None:
+            for packet, weight in stream.packets:
+                yield streams.describe(packet, streams.continuous(weight), engine, self._counted())
+            return
+        # Its receiving core looks at each timed packet, so they are a small stream of their own.
+        timed = min(round(_TIMED_RATE * load.seconds), load.packets) if load.is_timed else 0
+        shares = [(load.packets - timed) * weight // sum(weights) for weight in weights]
+        shares[0] += load.packets - timed - sum(shares)
+        for (packet, _), share in zip(stream.packets, shares, strict=True):
+            if share:
+                mode = streams.burst(share / load.seconds, share)
+                yield streams.describe(packet, mode, engine, self._counted())
+        if timed:
+            mode, stats = streams.burst(timed / load.seconds, timed), self._counted(is_timed=True)
+            yield streams.describe(stream.packets[0][0], mode, engine, stats)
+
+    def _counted(self, *, is_timed: bool = False) -> Json:
+        return streams.counted(next(self._groups), is_timed=is_timed)
+
+    @contextmanager
+    def _sending(self, port: int, described: list[Json], multiplier: Json) -> Iterator[None]:
+        session = self._session
+        with Cleanup() as cleanup:
+            session.tell(port, "remove_all_streams")
+            cleanup.callback(session.undo, port, "remove_all_streams")
+            for number, each in enumerate(described, start=1):
+                session.tell(port, "add_stream", stream_id=number, stream=each)
+            cleanup.callback(session.undo, port, "remove_rx_filters")
+            cleanup.callback(session.undo, port, "stop_traffic")
+            session.tell(port, "start_traffic", mul=multiplier, duration=-1, force=True)
+            yield
+
+    def _wait(self, port: int, load: Load) -> None:
+        """Overloaded, TRex stretches time and reports no loss. So it is stopped by our clock."""
+        deadline = time.monotonic() + load.seconds * OVERTIME + _START_SECONDS
+        time.sleep(load.seconds)
+        while load.rate and time.monotonic() < deadline:
+            if self._session.status(port)["state"] != "TX":
+                return
+            time.sleep(_POLL_SECONDS)
+
+    def _counts(self, groups: list[int], feed: int, sink: int) -> tuple[int, int]:
+        stats = self._session.ask("get_pgid_stats", pgids=groups).get("flow_stats") or {}
+        flows = [stats.get(str(group), {}) for group in groups]
+        sent = sum(each.get("tp", {}).get(str(feed), 0) for each in flows)
+        return sent, sum(each.get("rp", {}).get(str(sink), 0) for each in flows)
+
+
+def _delays(report: Json | None) -> dict[float, int]:
+    """TRex keeps one significant digit. Each bucket is given by its middle."""
+    histogram = report["lat"].get("histogram", {}) if report else {}
+    return {
+        int(low) + 10 ** max(len(low) - 1, 1) / 2: packets for low, packets in histogram.items()
+    }

@@ -1,0 +1,167 @@
+"""A job is something to do to packets. Its forwarders are rivals that each do it their own way."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scapy.packet import Packet
+
+from hairpin_daemon import client
+from hairpin_daemon.build import Build
+from hairpin_daemon.drivers import driver_of
+from hairpin_daemon.state import State, running
+from hairpin_offload.prefixes import Prefix
+from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import OWN, Toolchain
+
+from ..beds.site import INGRESS, Exit, Site
+from ..cases import CannotRunError, Case
+from ..route_list import RouteList
+from ..streams import Side, Stream
+
+# The daemon may wait long for a CPU here, above all under emulation.
+_WATCHDOG_SECONDS = 60
+
+
+@dataclass
+class Supplies:
+    """What the forwarders of a run share."""
+
+    routes: RouteList
+    program: str
+    entries: Path | None = None
+    builds: dict[object, Build] = field(default_factory=dict)
+
+    def build(self, program: str, toolchain: Toolchain = OWN, card: Card | None = None) -> Build:
+        if (key := (program, toolchain, card)) not in self.builds:
+            self.builds[key] = client.build_program(*key)
+        return self.builds[key]
+
+
+class Forwarder:
+    """Its methods are called inside its site's namespace."""
+
+    exit = Exit.ONWARD
+    note: str | None = None
+    """For the report."""
+    has_cache = False
+    is_process = False
+    originates = False
+    """Whether it sends packets of its own, and is given none."""
+    pid: int | None = None
+
+    def __init__(self, site: Site, supplies: Supplies) -> None:
+        self.site, self.supplies = site, supplies
+
+    def start(self, cleanup: ExitStack) -> None:
+        pass
+
+    def prepare(self, case: Case, stream: Stream) -> None:
+        """Before each trial."""
+
+    def expected(self, sent: Packet, got: Packet) -> Packet:
+        """What should come out. `got` may settle only what the forwarder is free to choose."""
+        raise NotImplementedError
+
+    def counts(self) -> Counter[str]:
+        """Packets by tier, and as "consumed" those that it ends."""
+        return Counter()
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """For a process that would take a CPU even between its trials."""
+        yield
+
+
+class P4Forwarder(Forwarder):
+    """A P4 program, run by the daemon."""
+
+    program: str | None = None
+    """By default, the scenario's."""
+    mode = client.Mode.NATIVE
+    toolchain = OWN
+
+    def start(self, cleanup: ExitStack) -> None:
+        if self.mode is client.Mode.OFFLOAD and not (driver := driver_of(INGRESS)).is_nfp:
+            raise CannotRunError(f"it needs a Netronome card, and the driver is {driver.name}")
+        options = client.Options(
+            program=self.program or self.supplies.program,
+            mode=self.mode,
+            watchdog_seconds=_WATCHDOG_SECONDS,
+        )
+        build = self.build()
+        cleanup.callback(self._stop)
+        client.up(self.site.ports, options, build)
+        self.fill(running())
+
+    def build(self) -> Build:
+        card = None
+        if self.mode is client.Mode.OFFLOAD:
+            card = Card(cache_size=self.site.setup.cache_size, ports=len(self.site.ports))
+        return self.supplies.build(self.program or self.supplies.program, self.toolchain, card)
+
+    def fill(self, state: State) -> None:
+        pass
+
+    def counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for row in client.request("stats")["counters"]:
+            counts[row["tier"]] += row["packets"]
+            counts["consumed"] += row["packets"] * (row["reason"] == "drop")
+        return counts
+
+    def _stop(self) -> None:
+        with self.site.router.entered(), suppress(client.NotRunningError):
+            client.down()
+
+
+class Generic(P4Forwarder):
+    mode = client.Mode.GENERIC
+
+
+class Offloaded(P4Forwarder):
+    mode = client.Mode.OFFLOAD
+    has_cache = True
+
+    def counts(self) -> Counter[str]:
+        """Also the daemon's messages, and the work that a virtual card has done."""
+        shown = self.site.router.run("ethtool", "-S", INGRESS)
+        found = re.findall(r"^\s*(packets|instructions|lookups): (\d+)$", shown, re.MULTILINE)
+        work = Counter({name: int(number) for name, number in found})
+        work["messages"] = client.request("status")["ports"][0]["card"]["messages"]
+        return super().counts() + work
+
+
+class NftablesForwarder(Forwarder):
+    """Linux, with rules in a table named bench. A counter named consumed counts what they drop."""
+
+    def rules(self) -> str:
+        raise NotImplementedError
+
+    def start(self, cleanup: ExitStack) -> None:
+        router = self.site.router
+        router.run("nft", "--file", "-", stdin=self.rules())
+        cleanup.callback(router.run, "nft", "flush", "ruleset")
+
+    def counts(self) -> Counter[str]:
+        listed = json.loads(self.site.router.run("nft", "--json", "list", "counters"))["nftables"]
+        counters = (each["counter"] for each in listed if "counter" in each)
+        return Counter({each["name"]: each["packets"] for each in counters})
+
+
+@dataclass(frozen=True)
+class Job:
+    """`addresses` gives those that vary from packet to packet. Ratios are to the `baseline`."""
+
+    addresses: Callable[[RouteList, Case], dict[Side, Sequence[Prefix]]]
+    forwarders: dict[str, type[Forwarder]]
+    usual: list[str]
+    baseline: str
+
+
+def to_hosts(routes: RouteList, case: Case) -> dict[Side, Sequence[Prefix]]:
+    return {"dst": routes.sequence(case)}

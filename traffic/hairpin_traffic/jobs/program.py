@@ -1,0 +1,69 @@
+"""Any P4 program, with its own entries. It must do on a port what it does in a packet test."""
+
+import socket
+from contextlib import ExitStack
+
+from scapy.layers.l2 import Ether
+from scapy.packet import Packet
+
+from hairpin_daemon import library
+from hairpin_daemon.client import request
+from hairpin_daemon.state import State
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.toolchain import Backend, Toolchain
+
+from ..beds.site import Exit
+from ..cases import Case
+from ..streams import Stream
+from .bare import Redirect
+from .base import Generic, Job, Offloaded, P4Forwarder, to_hosts
+
+_EXITS = {"tx": Exit.BACK, "redirect": Exit.ONWARD, "drop": Exit.NOWHERE}
+
+
+class _Program(P4Forwarder):
+    def start(self, cleanup: ExitStack) -> None:
+        super().start(cleanup)
+        self._model = cleanup.enter_context(library.load(self.supplies.program))
+        self.fill(self._model)
+        are_numbered = request("status")["numbers_ports"]
+        self._port = 0 if are_numbered else socket.if_nametoindex(self.site.feed.port)
+
+    def fill(self, state: State) -> None:
+        if self.supplies.entries:
+            state.load_entries(self.supplies.entries)
+
+    def prepare(self, case: Case, stream: Stream) -> None:
+        outcome = self._model.run(stream.frames(1)[0], self._port).outcome
+        if outcome not in _EXITS:
+            raise HairpinError(f"the program must send or drop its packets, and gave '{outcome}'")
+        self.exit = _EXITS[outcome]
+
+    def expected(self, sent: Packet, got: Packet) -> Packet:
+        return Ether(self._model.run(sent, self._port).packet)
+
+
+class _Generic(_Program, Generic):
+    pass
+
+
+class _Offloaded(_Program, Offloaded):
+    pass
+
+
+class _P4c(_Program):
+    toolchain = Toolchain(backend=Backend.P4C_EBPF)
+
+
+PROGRAM = Job(
+    to_hosts,
+    {
+        "p4c": _P4c,
+        "generic": _Generic,
+        "hairpin": _Program,
+        "offloaded": _Offloaded,
+        "redirect": Redirect,
+    },
+    usual=["generic", "hairpin", "redirect"],
+    baseline="redirect",
+)

@@ -1,0 +1,182 @@
+"""Routing: by Linux, by the FIB helper, and by P4."""
+
+import json
+import socket
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import product
+
+from scapy.layers.inet import IP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Dot1Q, Ether
+from scapy.packet import Packet
+
+from hairpin_daemon import entries
+from hairpin_daemon.build import Build
+from hairpin_daemon.state import Number, State
+from hairpin_daemon.tools import find_tool, run
+from hairpin_offload.prefixes import Prefix
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.toolchain import Backend, Toolchain
+
+from .. import lab
+from ..beds.site import INGRESS
+from ..cases import CannotRunError
+from ..libbpf import LabProgram
+from .bare import Redirect
+from .base import Forwarder, Generic, Job, Offloaded, P4Forwarder, to_hosts
+from .static_routes import write_routes
+
+_MTU = 1500
+
+
+def ip_of(packet: Packet) -> Packet:
+    ip: Packet = packet[IP if IP in packet else IPv6]
+    return ip
+
+
+def one_hop_on(ip: Packet) -> Packet:
+    ip = ip.copy()
+    if isinstance(ip, IP):
+        ip.ttl, ip.chksum = ip.ttl - 1, None
+    else:
+        ip.hlim -= 1
+    return ip
+
+
+class Routing(Forwarder):
+    @property
+    def table(self) -> dict[Prefix, int]:
+        return self.supplies.routes.table(self.site.setup)
+
+    def expected(self, sent: Packet, got: Packet) -> Packet:
+        site, ip = self.site, ip_of(sent)
+        route = self.supplies.routes.longest_match(site.setup, Prefix.parse(ip.dst))
+        gateway = site.gateway_macs[self.table[route] % len(site.gateway_macs)]
+        link = Ether(dst=gateway, src=site.way_out(self.exit).mac)
+        if site.setup.tags_output:
+            link /= Dot1Q(vlan=lab.OUT_VLAN)
+        return link / one_hop_on(ip)
+
+    def hops(self) -> list[dict[str, int]]:
+        """The parameters of the action `forward`, for each gateway."""
+        cable = self.site.way_out(self.exit)
+        shared = {
+            "src_mac": entries.number(cable.mac),
+            "port": socket.if_nametoindex(cable.port),
+            "vlan": lab.OUT_VLAN * self.site.setup.tags_output,
+        }
+        return [shared | {"dst_mac": entries.number(mac)} for mac in self.site.gateway_macs]
+
+
+class Kernel(Routing):
+    def start(self, cleanup: ExitStack) -> None:
+        self.site.load_routes(self.table)
+
+
+class _Fib(Kernel):
+    def start(self, cleanup: ExitStack) -> None:
+        super().start(cleanup)
+        program = LabProgram("fib", cleanup)
+        for port in self.site.ports:
+            program.attach(port, "fib_forward")
+            program.add_port(socket.if_nametoindex(port), port)
+
+
+class _XdpForward(Kernel):
+    def start(self, cleanup: ExitStack) -> None:
+        tool, ports = find_tool("xdp-forward"), self.site.ports
+        super().start(cleanup)
+        cleanup.callback(self.site.router.batch, [f"link set {port} xdp off" for port in ports])
+        # Its dispatcher would be pinned in the machine's own /sys/fs/bpf.
+        run("env", "LIBXDP_SKIP_DISPATCHER=1", tool, "load", *ports)
+
+
+class Hairpin(Routing, P4Forwarder):
+    @property
+    def _follows_linux(self) -> bool:
+        return self.site.setup.vlan == "none" or self.site.has_vlans
+
+    def start(self, cleanup: ExitStack) -> None:
+        build = self.build()
+        if not any(each["role"] for each in json.loads(build.manifest)["tables"]) and (
+            self._follows_linux
+        ):
+            raise HairpinError('the program does not follow Linux: give it job = "program"')
+        if self._follows_linux:
+            self.site.load_routes(self.table)
+        super().start(cleanup)
+
+    def build(self) -> Build:
+        build = super().build()
+        if self._follows_linux:
+            return build
+        self.note = "this kernel has no 802.1Q, so the benchmark itself filled the tables"
+        manifest = json.loads(build.manifest)
+        self._roles = {each["role"]: dict(each) for each in manifest["tables"]}
+        for each in (*manifest["tables"], *manifest["counters"]):
+            each["role"] = None
+        return replace(build, manifest=json.dumps(manifest))
+
+    def fill(self, state: State) -> None:
+        if self._follows_linux:
+            return
+        if not {"interfaces", "next_hops"} <= self._roles.keys():
+            raise CannotRunError("the program has no tables for Linux's interfaces and next hops")
+
+        def add(role: str, key: list[int], action: str, data: dict[str, Number]) -> None:
+            names = [each["name"] for each in self._roles[role]["keys"]]
+            state.add(self._roles[role]["name"], dict(zip(names, key, strict=True)), action, data)
+
+        interface: dict[str, Number] = {"mac": self.site.feed.mac, "link": 1, "inspects": 0}
+        for vlan, is_ipv6 in product((0, lab.IN_VLAN), (0, 1)):
+            add("interfaces", [socket.if_nametoindex(INGRESS), vlan, is_ipv6], "receive", interface)
+        hops = dict(enumerate(self.hops(), start=1))
+        for number, hop in hops.items():
+            add(
+                "next_hops",
+                [number],
+                "forward",
+                {**hop, "mtu": _MTU, "redirects_on": 0, "stale": 0},
+            )
+        tables = {
+            v: self._roles[f"routes{v}"]["name"] for v in (4, 6) if f"routes{v}" in self._roles
+        }
+        write_routes(tables, self.table, "via", [{"next_hop": number} for number in hops])
+
+
+class _Generic(Hairpin, Generic):
+    pass
+
+
+class _Offloaded(Hairpin, Offloaded):
+    pass
+
+
+class _Subset(Routing, P4Forwarder):
+    program = "subset_router"
+
+    def fill(self, state: State) -> None:
+        write_routes({4: "routes4", 6: "routes6"}, self.table, "forward", self.hops())
+
+
+class _P4c(_Subset):
+    toolchain = Toolchain(backend=Backend.P4C_EBPF)
+
+
+ROUTER = Job(
+    to_hosts,
+    {
+        "kernel": Kernel,
+        "fib": _Fib,
+        "xdp-forward": _XdpForward,
+        "p4c": _P4c,
+        "subset": _Subset,
+        "generic": _Generic,
+        "hairpin": Hairpin,
+        "offloaded": _Offloaded,
+        "redirect": Redirect,
+    },
+    usual=["kernel", "fib", "hairpin"],
+    baseline="fib",
+)

@@ -1,0 +1,125 @@
+"""Runs a scenario from end to end."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from hairpin_daemon.client import require_root
+from hairpin_offload.prefixes import default_table, read_prefixes
+from hairpin_p4.driver import lower_program
+from hairpin_p4.errors import HairpinError
+
+from .experiments import KINDS
+from .generators.trex.rpc import SilentServerError
+from .jobs.base import Supplies
+from .machine import describe_machine, software_versions
+from .namespaces import Cleanup
+from .notebook import Notebook
+from .plan import points_of, schedule
+from .results import Results, describe
+from .rig import Point, Rig
+from .route_list import RouteList
+from .scenario import Scenario
+
+Progress = Callable[[str, int, int], None]
+"""Is told what is next, how many steps are done, and of how many."""
+
+_SAVE_SECONDS = 30
+
+
+def gather_supplies(scenario: Scenario) -> Supplies:
+    """A faulty program or list is refused before anything is built."""
+    lower_program(scenario.program)
+    prefixes = read_prefixes(Path(scenario.routes) if scenario.routes else default_table())
+    entries = Path(scenario.entries) if scenario.entries else None
+    return Supplies(RouteList(prefixes), scenario.program, entries)
+
+
+class Run:
+    """`results()` has all that is finished, at any time: also after an interrupt."""
+
+    def __init__(self, name: str, scenario: Scenario, supplies: Supplies) -> None:
+        self._name, self._scenario, self._supplies = name, scenario, supplies
+        self._started, self._start = datetime.now(UTC), time.monotonic()
+        self._notebooks: dict[str, Notebook] = {}
+        self._nics: dict[str, dict[str, str]] = {}
+        self._versions = software_versions()
+        self._is_complete = False
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._notebooks)
+
+    def measure(self, progress: Progress, save: Callable[[Results], None]) -> None:
+        """`save` is called now and then, so that even a crash loses little."""
+        require_root("hairpin bench")
+        experiments = self._scenario.experiment
+        with Cleanup() as cleanup:
+            rig = Rig(self._scenario, self._supplies, cleanup)
+            self._nics = {name: asdict(driver) for name, driver in rig.bed.nics.items()}
+            self._versions |= rig.versions
+            self._notebooks = {
+                each.title: Notebook(each, rig.generator_name(each)) for each in experiments
+            }
+            points = list(map(points_of, experiments))
+            steps: list[tuple[int | None, Point]] = []
+            # All is loaded first, so that no trial runs beside the kernel's tidying up.
+            if rig.bed.holds_many:
+                steps += [(None, at) for its in points for at in its if not _starts_itself(at)]
+            steps += schedule(points, can_interleave=rig.bed.holds_many)
+
+            saved = time.monotonic()
+            for done, (round_, point) in enumerate(steps):
+                if point not in self._notebooks[point.experiment.title].errors:
+                    progress(_announce(round_, point), done, len(steps))
+                    self._step(rig, round_, point)
+                if time.monotonic() > saved + _SAVE_SECONDS:
+                    save(self.results())
+                    saved = time.monotonic()
+            self._is_complete = True
+
+    def results(self) -> Results:
+        prefixes = self._supplies.routes.prefixes
+        ipv4 = sum(prefix.version == 4 for prefix in prefixes)
+        return Results(
+            name=self._name,
+            started=self._started.isoformat(timespec="seconds"),
+            seconds=round(time.monotonic() - self._start, 1),
+            complete=self._is_complete,
+            scenario=self._scenario.model_dump(exclude_none=True),
+            routes={"ipv4": ipv4, "ipv6": len(prefixes) - ipv4},
+            machine=describe_machine(),
+            nics=self._nics,
+            versions=self._versions,
+            experiments=[each.findings() for each in self._notebooks.values()],
+        )
+
+    def _step(self, rig: Rig, round_: int | None, point: Point) -> None:
+        notebook = self._notebooks[point.experiment.title]
+        try:
+            if not _starts_itself(point) and (note := rig.ready(point)[0].forwarder.note):
+                notebook.notes[f"{point.forwarder}: {note}"] = None
+            if round_ is not None:
+                for found in KINDS[point.experiment.kind].measure(rig, point):
+                    notebook.add(round_, point, found)
+        except SilentServerError:
+            raise
+        except HairpinError as error:
+            notebook.errors[point] = error
+        finally:
+            for trial in rig.log:
+                notebook.add_trial(round_ or 0, *trial)
+            rig.log.clear()
+
+
+def _starts_itself(point: Point) -> bool:
+    return bool(KINDS[point.experiment.kind].only)
+
+
+def _announce(round_: int | None, point: Point) -> str:
+    experiment = point.experiment
+    stage = "preparing" if round_ is None else f"round {round_ + 1} of {experiment.rounds}"
+    case = describe({name: getattr(point.case, name) for name in experiment.axes})
+    return f"{experiment.title}, {stage}: {', '.join(filter(None, (point.forwarder, case)))}"

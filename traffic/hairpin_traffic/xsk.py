@@ -1,0 +1,95 @@
+"""Runs hairpin-xsk, the AF_XDP program of traffic/xsk."""
+
+import json
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import IO, Any
+
+from hairpin_daemon.tools import find_tool
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import installed
+
+
+class Task(StrEnum):
+    RXDROP = "rxdrop"
+    TXPUSH = "txpush"
+    L2FWD = "l2fwd"
+
+
+class Waiting(StrEnum):
+    """In the order of xsk/socket.h."""
+
+    SPIN = "spin"
+    POLL = "poll"
+    BUSY_POLL = "busy-poll"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """As xsk/socket.h and xsk/tasks.h explain them."""
+
+    queue: int = 0
+    ring: int = 2048
+    batch: int = 64
+    waiting: Waiting = Waiting.SPIN
+    copy: bool = False
+    seconds: float = 0
+    count: int = 0
+    first: int = 0
+    rate: float = 0
+    stamps: bool = False
+    yields: bool = False
+
+
+class Xsk:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self._process, self.pid = process, process.pid
+        self.is_zero_copy: bool = self._next_report()["zero_copy"]
+
+    def wait(self) -> tuple[int, float]:
+        """Its packets and its seconds."""
+        report = self._next_report()
+        return report["packets"], report["seconds"]
+
+    def stop(self) -> tuple[int, float]:
+        self._process.terminate()
+        return self.wait()
+
+    def _next_report(self) -> dict[str, Any]:
+        assert self._process.stdout and self._process.stderr
+        if not (line := self._process.stdout.readline()):
+            complaint = self._process.stderr.read().strip().removeprefix("hairpin-xsk: ")
+            raise HairpinError(complaint or "hairpin-xsk ended without a word")
+        report: dict[str, Any] = json.loads(line)
+        return report
+
+
+@contextmanager
+def run_xsk(
+    task: Task,
+    interface: str,
+    options: Options,
+    frames: IO[bytes] | None = None,
+    launcher: Sequence[str] = (),
+) -> Iterator[Xsk]:
+    """In the calling thread's namespace. `frames` holds records of streams.FRAME."""
+    numbers = asdict(options) | {"waiting": list(Waiting).index(options.waiting)}
+    # It must not outlive us, however we end.
+    command = [find_tool("setpriv"), "--pdeathsig", "KILL", *launcher]
+    command += [str(installed("hairpin-xsk")), task, interface]
+    command += (f"{name}={float(value)}" for name, value in numbers.items())
+    with subprocess.Popen(
+        command,
+        stdin=frames or subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield Xsk(process)
+        finally:
+            process.terminate()

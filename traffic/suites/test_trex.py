@@ -1,0 +1,50 @@
+"""TRex counts what the host and the card forward, and then measures the scenario's experiments."""
+
+import pytest
+
+from hairpin_traffic.generators.base import Load
+from hairpin_traffic.report import write_report
+from hairpin_traffic.rig import Point
+from hairpin_traffic.runner import Run
+
+GENTLE = Load(seconds=1, rate=10_000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _has_trex(scenario):
+    if not scenario.trex:
+        pytest.skip("the scenario names no TRex")
+
+
+class TestCounts:
+    @pytest.mark.parametrize("forwarder", ["hairpin", "offloaded"])
+    def test_every_packet_comes_back(self, trial, scenario, forwarder):
+        experiment = scenario.experiment[0]
+        for case in experiment.cases:
+            tally = trial(Point(experiment, case, forwarder), GENTLE)
+            assert tally.counts["card"] + tally.counts["xdp"] == tally.received == tally.sent > 0
+            assert (tally.card_share > 0) == (forwarder == "offloaded")
+
+
+class TestMeasurements:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def results(scenario, supplies, request):
+        run = Run("trunk", scenario, supplies)
+        try:
+            run.measure(lambda text, *_: print(text), lambda _: None)
+        finally:
+            if folder := request.config.getoption("results"):
+                folder.mkdir(parents=True, exist_ok=True)
+                write_report(run.results(), folder)
+        return run.results()
+
+    @pytest.mark.parametrize("forwarder", ["hairpin", "offloaded"])
+    def test_each_experiment_has_figures_and_the_cards_share(self, results, forwarder):
+        for findings in results.experiments:
+            for gap in findings.gaps:
+                if forwarder in gap.forwarders:
+                    (pytest.fail if gap.failed else pytest.skip)(gap.reason)
+            shares = [each.card_share for each in findings.trials if each.forwarder == forwarder]
+            assert {share > 0 for share in shares} == {forwarder == "offloaded"}
+            assert forwarder in {row.forwarder for row in findings.rows}
