@@ -13,7 +13,7 @@ PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl
 	libpcap-dev libxdp-dev libxxhash-dev pkg-config python3-pyasn python3-venv
 # For the virtual card.
 VM_PACKAGES := busybox-static cpio iputils-ping kmod libelf1 qemu-system-x86 xz-utils
-TEST_PACKAGES := bird2 clang-format-19 iptables libclang-rt-19-dev linux-perf nftables procps \
+TEST_PACKAGES := bird2 clang-format-19 iptables ipvsadm libclang-rt-19-dev linux-perf nftables procps \
 	systemd
 
 C_FILES := $(shell find bpf cache-daemon offload traffic tests -name '*.[ch]')

@@ -68,6 +68,7 @@ HP_INLINE __u64 hp_hash(const __u64 *key, unsigned int words)
 #define HP_REASONS 256
 enum {
 	HP_REPLICATE = 5,   /* each port gets a copy */
+	HP_DIVERTED = 6,    /* passed to another CPU, or to a socket */
 	HP_PROBED_PORT = 7, /* grows by the port that a probe's packet would go to */
 	HP_OUTCOME_FIB = 8, /* forwarded by the helper, by reason */
 	HP_OUTCOME_STACK = HP_OUTCOME_FIB + HP_REASONS, /* left to Linux, by reason */

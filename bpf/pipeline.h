@@ -99,6 +99,12 @@ HP_INLINE __u32 hp_to_fib(__u32 reason)
 	return HP_OUTCOME_FIB + reason;
 }
 
+/* If the map has nothing at the key, Linux gets the packet as usual. */
+HP_INLINE __u32 hp_divert(void *map, __u32 key)
+{
+	return bpf_redirect_map(map, key, XDP_PASS) == XDP_REDIRECT ? HP_DIVERTED : XDP_PASS;
+}
+
 HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 {
 	*port = output_port;

@@ -11,6 +11,8 @@
 
 #include "log.h"
 
+#define CPU_QUEUE_PACKETS 2048
+
 struct port *ports_find(const struct ports *ports, uint32_t ifindex)
 {
 	for (size_t i = 0; ports && i < ports->count; i++)
@@ -80,12 +82,31 @@ static int add_to_maps(const struct hp_program *program, const struct port *port
 	return 0;
 }
 
+static bool is_online(int cpu)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/topology", cpu);
+	return !access(path, F_OK);
+}
+
+/* Each entry starts a kernel thread. A CPU that is offline gets none, and is passed nothing. */
+static void open_cpus(const struct hp_program *program)
+{
+	int map = hp_program_map(program, "hp_cpus");
+
+	for (int cpu = 0; map >= 0 && cpu < libbpf_num_possible_cpus(); cpu++)
+		if (is_online(cpu))
+			bpf_map_update_elem(map, &cpu, &(__u32){ CPU_QUEUE_PACKETS }, 0);
+}
+
 int ports_open(struct ports *ports, const struct config *config, const struct hp_program *program)
 {
 	enum mode mode = config->mode == MODE_OFFLOAD ? MODE_AUTO : config->mode;
 	bool any_isolated = false;
 
 	ports->program = program;
+	open_cpus(program);
 	while (ports->count < config->port_count) {
 		struct port *port = &ports->all[ports->count];
 

@@ -13,8 +13,8 @@
 
 static const char *const family_names[FAMILIES] = { "ipv4", "ipv6" };
 static const char *const direction_names[DIRECTIONS] = { "in", "out" };
-static const char *const verdict_names[] = { "aborted", "drop",	    "pass",
-					     "tx",	"redirect", "multicast" };
+static const char *const verdict_names[] = { "aborted",	 "drop",      "pass",	 "tx",
+					     "redirect", "multicast", "diverted" };
 
 /* Linux's names are bytes, and JSON's strings must be UTF-8. */
 static json_t *text(const char *bytes)

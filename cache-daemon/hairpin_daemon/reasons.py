@@ -6,11 +6,13 @@ MEANINGS = {
     "multicast": "copied to the ports of a group",
     "tx": "sent back out of the same port",
     "pass": "delivered to Linux by the program",
+    "diverted": "passed to another CPU, or to an AF_XDP socket",
     "drop": "dropped by the program",
     "aborted": "dropped on an error, such as a redirect to an interface that is not a port",
     # hairpin.p4's reason_t.
     "unspecified": "the program gave no reason",
     "parser_error": "it ends in the middle of a header",
+    "no_entry": "none of the program's own entries is for it",
     "not_ip": "it is not IPv4 or IPv6, untagged or behind one 802.1Q tag",
     "foreign_mac": "it is not addressed to the interface's MAC",
     "bad_header": "its IP version or header length is wrong",

@@ -49,12 +49,16 @@ static int create_shared_maps(struct hp_program *program)
 
 	bpf_object__for_each_map(map, program->maps) {
 		LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = bpf_map__map_flags(map));
+		bool is_of_cpus = bpf_map__type(map) == BPF_MAP_TYPE_CPUMAP;
 		int fd, err;
 
 		if (!is_shared(program->maps, map))
 			continue;
 		fd = bpf_map_create(bpf_map__type(map), bpf_map__name(map), bpf_map__key_size(map),
-				    bpf_map__value_size(map), bpf_map__max_entries(map), &options);
+				    bpf_map__value_size(map),
+				    is_of_cpus ? (__u32)libbpf_num_possible_cpus() :
+						 bpf_map__max_entries(map),
+				    &options);
 		if (fd < 0)
 			return kernel_refused(-fd, "to create a map");
 		err = bpf_map__reuse_fd(map, fd);

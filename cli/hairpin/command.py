@@ -8,7 +8,7 @@ import typer
 
 from hairpin_p4.errors import HairpinError
 
-from . import benchmarks, cards, labs, programs, router, tables
+from . import benchmarks, cards, labs, programs, router, tables, use_cases
 
 app = typer.Typer(
     help="P4 on XDP: compile and test programs, route with them, and measure them.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (programs, cards, router, tables, labs, benchmarks):
+for part in (programs, cards, router, tables, use_cases, labs, benchmarks):
     app.add_typer(part.app)
 
 

@@ -1,4 +1,4 @@
-// Hairpin's extensions: handing a packet on to a slower tier, and tables that follow Linux.
+// Hairpin's extensions: handing a packet on, and tables that follow Linux.
 #ifndef _HAIRPIN_P4_
 #define _HAIRPIN_P4_
 
@@ -21,6 +21,7 @@ enum bit<8> reason_t {
     special_address   = 10,
     too_big           = 11,
     icmp_redirect     = 12,
+    no_entry          = 13,
 
     // Its way through Linux.
     unknown_interface = 16,
@@ -55,6 +56,15 @@ extern void to_stack(in reason_t reason);
 // Likewise, but try the kernel's FIB helper first. It checks no header: the caller must have.
 extern void to_fib();
 extern void to_fib(in reason_t reason);
+
+// Keep the edits and counts made so far, even if the packet is handed on later. What is kept is the
+// headers that main's control was given.
+extern void commit();
+
+// If the verdict is XDP_PASS, Linux gets the packet on this CPU; or the AF_XDP socket of its port
+// and queue does. The last call counts. Without such a CPU or socket, it is passed as usual.
+extern void pass_to_cpu(in bit<32> cpu);
+extern void pass_to_socket();
 
 // The Internet checksum of a header, struct or list; zero if `data` holds its right checksum.
 extern bit<16> internet_checksum<T>(in T data);

@@ -5,106 +5,7 @@
 
 #include <xdp_model.p4>
 #include <hairpin.p4>
-
-const bit<16> ETHERTYPE_IPV4 = 0x0800;
-const bit<16> ETHERTYPE_VLAN = 0x8100;
-const bit<16> ETHERTYPE_IPV6 = 0x86dd;
-
-const bit<8> IPV6_HOP_BY_HOP     = 0;
-const bit<8> IPV6_ROUTING        = 43;
-const bit<8> IPV6_FRAGMENT       = 44;
-const bit<8> IPV6_AUTHENTICATION = 51;
-const bit<8> IPV6_ICMP           = 58;
-const bit<8> IPV6_DESTINATION    = 60;
-
-const bit<32> ETHERNET_BYTES    = 14;
-const bit<32> VLAN_BYTES        = 4;
-const bit<32> MIN_PAYLOAD_BYTES = 46;
-const bit<32> IPV4_BYTES        = 20;
-const bit<32> IPV6_BYTES        = 40;
-
-header ethernet_t {
-    mac_t   dst;
-    mac_t   src;
-    bit<16> ether_type;
-}
-
-header vlan_tag_t {
-    bit<3>  priority;
-    bit<1>  drop_eligible;
-    vlan_t  id;
-    bit<16> ether_type;
-}
-
-header ipv4_t {
-    bit<4>  version;
-    bit<4>  ihl;
-    bit<8>  tos;
-    bit<16> total_length;
-    bit<16> identification;
-    bit<1>  reserved;
-    bit<1>  dont_fragment;
-    bit<1>  more_fragments;
-    bit<13> fragment_offset;
-    bit<8>  ttl;
-    bit<8>  protocol;
-    bit<16> checksum;
-    bit<32> src;
-    bit<32> dst;
-}
-
-header ipv6_t {
-    bit<4>   version;
-    bit<8>   traffic_class;
-    bit<20>  flow_label;
-    bit<16>  payload_length;
-    bit<8>   next_header;
-    bit<8>   hop_limit;
-    bit<128> src;
-    bit<128> dst;
-}
-
-struct headers_t {
-    ethernet_t ethernet;
-    vlan_tag_t vlan;
-    ipv4_t     ipv4;
-    ipv6_t     ipv6;
-    bit<32>    payload_bytes;  // what the frame holds after its Ethernet header and tag
-}
-
-@reject_to_stack
-parser RouterParser(packet_in packet, out headers_t hdr) {
-    state start {
-        packet.extract(hdr.ethernet);
-        hdr.payload_bytes = packet.length() - ETHERNET_BYTES;
-        transition select(hdr.ethernet.ether_type) {
-            ETHERTYPE_IPV4: parse_ipv4;
-            ETHERTYPE_IPV6: parse_ipv6;
-            ETHERTYPE_VLAN: parse_vlan;
-            default:        accept;
-        }
-    }
-
-    state parse_vlan {
-        packet.extract(hdr.vlan);
-        hdr.payload_bytes = hdr.payload_bytes - VLAN_BYTES;
-        transition select(hdr.vlan.ether_type) {
-            ETHERTYPE_IPV4: parse_ipv4;
-            ETHERTYPE_IPV6: parse_ipv6;
-            default:        accept;
-        }
-    }
-
-    state parse_ipv4 {
-        packet.extract(hdr.ipv4);
-        transition accept;
-    }
-
-    state parse_ipv6 {
-        packet.extract(hdr.ipv6);
-        transition accept;
-    }
-}
+#include <frames.p4>
 
 // Linux trims what follows a packet. Padding may stay, or every bare TCP ACK would be slow.
 bool fills_frame(in bit<32> length, in bit<32> payload_bytes) {
@@ -120,18 +21,6 @@ bool is_ordinary_ipv4(in bit<32> address) {
 // Not ::/8 (unspecified, loopback, IPv4-mapped), link-local or multicast.
 bool is_ordinary_ipv6(in bit<128> address) {
     return address[127:120] != 0 && address[127:120] < 0xfe;
-}
-
-// Fibonacci hashing: the top bits of the product depend on all bits of the input.
-flow_t flow_hash(in bit<32> source, in bit<32> destination) {
-    const bit<32> GOLDEN_RATIO = 0x9e3779b1;
-    bit<32> mixed = source * GOLDEN_RATIO + destination;
-    mixed = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
-    return mixed[31:24];
-}
-
-bit<32> fold(in bit<128> address) {
-    return address[127:96] + address[95:64] + address[63:32] + address[31:0];
 }
 
 // Checks an IPv4 header, counts the hop and finds the route.
@@ -313,9 +202,10 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
         }
 
         if (multipath) {
-            flow = hdr.ipv6.isValid()
+            bit<32> hash = hdr.ipv6.isValid()
                 ? flow_hash(fold(hdr.ipv6.src) + (bit<32>)hdr.ipv6.flow_label, fold(hdr.ipv6.dst))
                 : flow_hash(hdr.ipv4.src, hdr.ipv4.dst);
+            flow = hash[31:24];
             groups.apply();
         }
 
@@ -344,5 +234,5 @@ control RouterDeparser(in headers_t hdr, packet_out packet) {
 
 // A program that builds on the router defines this, includes <router.p4> and has its own main.
 #ifndef ROUTER_WITHOUT_MAIN
-xdp(RouterParser(), Router(), RouterDeparser()) main;
+xdp(FrameParser(), Router(), RouterDeparser()) main;
 #endif

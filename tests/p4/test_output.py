@@ -66,7 +66,7 @@ def test_names_from_annotations_stay_text(p4_file, load):
     name = "x */ #error é"
     table = f'@name("{name}") action a() {{ hdr.h.a = 7; }} @name("{name}") table t {{ actions = {{ a; }} const default_action = a(); }}'
     loaded = load(program("t.apply();", locals=table))
-    assert loaded.manifest["tables"][0]["name"] == f"C.{name}"
+    assert loaded.entries(name)["table"] == f"C.{name}"
     assert loaded.run(bytes(4)).packet[0] == 7
 
 

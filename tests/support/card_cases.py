@@ -3,14 +3,15 @@
 import os
 import pickle
 import random
+import socket
 from functools import cache
 from pathlib import Path
 
 from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP
-from scapy.layers.inet6 import IPv6ExtHdrFragment, IPv6ExtHdrHopByHop
-from scapy.layers.l2 import Dot1Q
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop
+from scapy.layers.l2 import Dot1Q, Ether
 
-from hairpin_daemon import library
+from hairpin_daemon import entries, library
 from hairpin_daemon.build import build_program
 from hairpin_offload.check import check
 from hairpin_offload.prefixes import Prefix
@@ -24,6 +25,7 @@ from .expressions import WIDTHS, Generator, edgy, pack
 from .probes import PROBES, compile_probe
 from .programs import REFLECTOR, program
 from .twins import address, frame, ip, mac, via
+from .use_cases import clients, serve
 
 SMALL_CACHE = Card(cache_size=48, ports=2)
 ETHERNET = bytes.fromhex("020000000001 020000000002 88b5")
@@ -68,6 +70,8 @@ def prepare(shared, scratch):
         "objects": {name: (at.read_bytes(), check(at, (), Card())) for name, at in objects.items()},
         "router": build_program("router", card=SMALL_CACHE),
         "oversized": build_program("router", card=Card(Profile(entries=9_000_000), 1 << 20)),
+        "filter": build_program("filter", card=SMALL_CACHE),
+        "balancer": _balancer_case(),
         "counting": build(COUNTING),
         "reflectors": {
             "resident": build(REFLECTOR),
@@ -78,6 +82,31 @@ def prepare(shared, scratch):
         "rounds": list(_Traffic().rounds(100, 200)),
     }
     (shared / "cases").write_bytes(pickle.dumps(cases))
+
+
+def _balancer_case():
+    """Only the slots that the packets use are written, as each takes the card a message."""
+    frames, changes = list(map(bytes, clients(60))), []
+    with library.load_copy(lower_program("balancer")) as copy:
+
+        def ask(command, **arguments):
+            changes.extend(arguments.get("changes", ()))
+            return copy.ask(command, **arguments)
+
+        for version in (4, 6):
+            serve(ask, copy.manifest, version, ["2001:db8:1::11"])
+            serve(ask, copy.manifest, version, ["2001:db8:1::11", "192.0.2.11", "192.0.2.12"])
+    changes[:] = (each for each in changes if "slots" not in each["table"])
+    with library.load_copy(lower_program("balancer")) as copy:
+        copy.ask("write", changes=changes)
+        # Wrapped in IPv6, a packet shows its slot as the flow label.
+        for at, each in enumerate(frames):
+            outer = Ether(copy.run(each, 1).packet)[IPv6]
+            key = {"service": int(outer.nh == socket.IPPROTO_IPV6), "slot": outer.fl}
+            changes += entries.addition(copy.manifest, "slots", key, "pick", {"number": at % 3})
+        copy.ask("write", changes=changes)
+        wrapped = [copy.run(frame, 1).packet for frame in frames]
+    return build_program("balancer", card=Card(ports=2)), changes, frames, wrapped
 
 
 def _expression_case(seed, scratch):

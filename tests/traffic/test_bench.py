@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from support.benches import leftovers, measure, rig_of, write_scenario
 from support.commands import HAIRPIN, hairpin
-from support.peers import needs_p4c, needs_xdp_forward
+from support.peers import needs_dpdk, needs_p4c, needs_xdp_forward
 
 from hairpin_p4.files import find_program
 from hairpin_traffic.generators.base import Load
@@ -200,3 +200,38 @@ def test_a_bad_route_list_is_refused_before_anything_is_built(tmp_path):
     assert result.stderr.endswith(
         f"{tmp_path}/routes:2: '10.0.0.300/24' is not a prefix, such as 192.0.2.0/24\n"
     )
+
+
+@pytest.mark.slow
+def test_the_use_cases_and_their_baselines_pass_the_check(tmp_path):
+    results = measure(
+        write_scenario(
+            tmp_path,
+            'job = "filter"; forwarders = ["unfiltered", "nftables", "hairpin"]; family = [4, 6]; table = 1',
+            'job = "filter"; kind = "transactions"; table = 1; rate = [0, 1000]',
+            'job = "balancer"; forwarders = ["nftables", "hairpin"]',
+            'job = "nat"',
+        )
+    )
+    assert [(each.gaps, len(each.rows)) for each in results.experiments] == [
+        ([], count) for count in (6, 4, 2, 2)
+    ]
+
+
+@pytest.mark.parametrize(
+    "forwarders",
+    [["spin", "poll", "busy-poll"], pytest.param(["dpdk"], marks=needs_dpdk)],
+    ids=["xsk", "dpdk"],
+)
+@pytest.mark.slow
+def test_each_process_passes_the_check_of_each_task(tmp_path, forwarders):
+    tasks = (
+        f'job = "{task}"; forwarders = {forwarders}; seconds = 0.1'
+        for task in ("rxdrop", "txpush", "l2fwd")
+    )
+    for findings in measure(write_scenario(tmp_path, *tasks)).experiments:
+        assert (findings.gaps, [each.received > 0 for each in findings.trials]) == (
+            [],
+            [True] * len(forwarders),
+        )
+        assert ("not DPDK's speed on a NIC" in findings.notes[0]) == ("dpdk" in forwarders)

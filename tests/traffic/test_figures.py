@@ -74,7 +74,7 @@ def test_intervals_hold_the_true_ratio_though_the_machine_has_moods():
     rng, held = np.random.default_rng(1), 0
     for _ in range(400):
         moods = rng.normal(0, 0.1, 49)[np.cumsum(rng.random(48) < 1 / 8)]
-        tops, bottoms = np.exp(rng.normal(0, 0.05, (2, 48)) + [2 * moods, moods])
+        tops, bottoms = np.exp(rng.normal(0, 0.05, (2, 48)) + np.outer([2, 1], moods))
         estimate = estimate_ratio(dict(enumerate(3 * tops)), dict(enumerate(bottoms)))
         held += estimate.low <= 3 <= estimate.high
     assert 0.9 < held / 400 < 1

@@ -77,6 +77,10 @@ class Namespace:
         path = f"/sys/class/net/{interface}/{name}"
         self.run("ip", "netns", "exec", self.name, "tee", path, stdin=str(value))
 
+    def attribute(self, interface: str, name: str) -> int:
+        path = f"/sys/class/net/{interface}/{name}"
+        return int(self.run("ip", "netns", "exec", self.name, "cat", path))
+
     def forward(self) -> None:
         self.sysctl("net/ipv4/ip_forward", 1)
         self.sysctl("net/ipv6/conf/all/forwarding", 1)

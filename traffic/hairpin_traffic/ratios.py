@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
-BLOCKS = 4
+BLOCKS = 8
+# A shared machine's moods can last for most of a run. With more, repeated runs disagree too often.
+INDEPENDENT_BLOCKS = 2
 
 
 class Estimate(NamedTuple):
@@ -24,8 +26,7 @@ def estimate_ratio(tops: dict[int, float], bottoms: dict[int, float]) -> Estimat
     centre = float(np.median(logs))
     if len(logs) < 2:
         return Estimate(float(np.exp(centre)), None, None)
-    # Neighbouring rounds share the machine's mood, so only whole stretches count as independent.
     blocks = [np.median(each) for each in np.array_split(logs, min(BLOCKS, len(logs)))]
-    error = np.std(blocks, ddof=1) / np.sqrt(len(blocks))
+    error = np.std(blocks, ddof=1) / np.sqrt(INDEPENDENT_BLOCKS)
     margin = stdtrit(len(blocks) - 1, (1 + CONFIDENCE) / 2) * error
     return Estimate(*map(float, np.exp([centre, centre - margin, centre + margin])))

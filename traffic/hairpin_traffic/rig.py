@@ -29,6 +29,7 @@ from .scenario import Trex as TrexSettings
 from .streams import Stream, udp_stream
 
 _WARM_UP_SECONDS = 0.05
+_BUSY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +174,14 @@ class Rig:
         # It counts the far end's own multicast too.
         received = min(counts["consumed"], tally.sent) if is_end else tally.received
         transmitted = lane.site.transmitted(lane.way_out) - transmitted
-        return replace(tally, counts=counts, received=received, transmitted=transmitted)
+        is_idle = tally.cpu_seconds < _BUSY * tally.seconds * point.case.cores
+        return replace(
+            tally,
+            counts=counts,
+            received=received,
+            transmitted=transmitted,
+            had_time_left=bool(lane.site.pollers) and is_idle,
+        )
 
     def _lane_key(self, point: Point) -> object:
         return point.experiment.job, point.forwarder, point.case.setup

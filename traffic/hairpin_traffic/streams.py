@@ -127,3 +127,8 @@ def udp_frames(to_mac: str, source: str, destinations: Sequence[str]) -> list[by
     sources = [Prefix.parse(source)] * len(hosts)
     stream = udp_stream(Case(family=sources[0].version), to_mac, {"src": sources, "dst": hosts})
     return stream.frames(len(hosts))
+
+
+def sample_stream() -> Stream:
+    """One flow between addresses that are set aside for benchmarks, to a MAC that nobody has."""
+    return udp_stream(Case(), lab.mac(255, 254), {"dst": [Prefix.parse(lab.address(4, 98, 2))]})

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from enum import StrEnum
-from typing import IO, Any
+from tempfile import TemporaryFile
+from typing import Any
 
 from hairpin_daemon.tools import find_tool
 from hairpin_p4.errors import HairpinError
@@ -72,7 +73,7 @@ def run_xsk(
     task: Task,
     interface: str,
     options: Options,
-    frames: IO[bytes] | None = None,
+    frames: bytes | None = None,
     launcher: Sequence[str] = (),
 ) -> Iterator[Xsk]:
     """In the calling thread's namespace. `frames` holds records of streams.FRAME."""
@@ -81,14 +82,18 @@ def run_xsk(
     command = [find_tool("setpriv"), "--pdeathsig", "KILL", *launcher]
     command += [str(installed("hairpin-xsk")), task, interface]
     command += (f"{name}={float(value)}" for name, value in numbers.items())
-    with subprocess.Popen(
-        command,
-        stdin=frames or subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as process:
+    with TemporaryFile() as file:
+        file.write(frames or b"")
+        file.flush()
+        process = subprocess.Popen(
+            command,
+            stdin=file,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+    with process:
         try:
             yield Xsk(process)
         finally:

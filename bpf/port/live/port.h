@@ -54,7 +54,7 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 	if (outcome == XDP_REDIRECT) {
 		outcome = verdict = bpf_redirect_map(&hp_ports, port, XDP_ABORTED);
 	} else if (outcome < HP_OUTCOME_FIB) {
-		verdict = outcome;
+		verdict = outcome == HP_DIVERTED ? XDP_REDIRECT : outcome;
 	} else if (outcome >= HP_OUTCOME_STACK) {
 		verdict = XDP_PASS;
 	} else if (!hp_port.is_isolated &&

@@ -7,7 +7,7 @@ from textwrap import wrap
 from .. import structures
 from ..ir import build
 from ..ir import statements as s
-from ..ir.expressions import PACKET, Kind, Var
+from ..ir.expressions import PACKET, Kind, Query, Var
 from ..ir.renaming import rename
 from ..ir.resources import CardMap, Counter, Register, Table
 from .expressions import c_type
@@ -17,6 +17,8 @@ from .statements import c_block, c_comment
 _HEADERS = {
     "sample": "sampling.h",
     "meter_charge": "meters.h",
+    "pass_to_cpu": "cpus.h",
+    "pass_to_socket": "sockets.h",
     "report": "reports.h",
     "trace": "trace.h",
 }
@@ -24,10 +26,7 @@ _HEADERS = {
 
 def emit_for_host(pipeline: s.Pipeline, *, samples: bool, off_stack: bool = False) -> str:
     """`off_stack` is for a program with more values at once than BPF's stack holds."""
-    effects = (
-        each for each in s.walk(pipeline.body + pipeline.replica) if isinstance(each, s.Effect)
-    )
-    called = {each.function for each in effects} | ({"sample"} if samples else set())
+    called = {*_calls(pipeline.body + pipeline.replica)} | ({"sample"} if samples else set())
     headers = [header for function, header in _HEADERS.items() if function in called]
     parts: list[Iterable[str]] = [
         *map(_table, pipeline.tables),
@@ -48,6 +47,13 @@ def emit_for_card(pipeline: s.Pipeline, maps: list[CardMap]) -> str:
     )
     function = _function("pipeline", pipeline.body, off_stack=False)
     return _program(pipeline, [], [declarations, function, ["HP_PROGRAM(pipeline);"]])
+
+
+def _calls(body: list[s.Statement]) -> Iterator[str]:
+    for each in s.walk(body):
+        match each:
+            case s.Effect(function=function) | s.Finish(verdict=Query(function=function)):
+                yield function
 
 
 def _program(pipeline: s.Pipeline, headers: list[str], parts: Sequence[Iterable[str]]) -> str:

@@ -70,6 +70,7 @@ def _block(body: list[s.Statement], indent: str) -> Iterator[str]:
                 f"{indent}    {_line(each)} if {due.name}" for due, each in statement.counts
             )
             yield f"{indent}    {_line(statement.deparse)}"
+            yield from _block(statement.diversions, indent + "    ")
 
 
 def _line(statement: s.Statement) -> str:

@@ -95,12 +95,18 @@ class Deparse(Statement):
 
 @dataclass
 class Conclude(Statement):
-    """Make the counts that were reached, deparse, and finish. Each target expands it."""
+    """Make the counts that were reached, deparse, and finish. Each target expands it.
+
+    `unreachable` is what the host does instead if it cannot redirect to the port. `diversions`
+    come after the deparser, and may finish the packet in another way.
+    """
 
     counts: list[tuple[Var, Count]]
     deparse: Deparse
     verdict: Expression
     port: Expression
+    unreachable: list[Statement] = field(default_factory=list)
+    diversions: list[Statement] = field(default_factory=list)
 
     @property
     def is_local(self) -> Expression:
@@ -220,9 +226,6 @@ class Pipeline:
     """Runs on each copy of a packet whose verdict was REPLICATE, at the port that has the copy."""
     events: list[Event] = field(default_factory=list)
     warnings: list[ProgramError] = field(default_factory=list)
-
-    def reason(self, name: str) -> Const:
-        return Const(8, self.reasons.get(name, 0), name)
 
 
 def walk(body: list[Statement]) -> Iterator[Statement]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from ..check import tree, types
-from ..ir.expressions import Expression
+from ..ir.expressions import Const, Expression
 from ..ir.statements import Conclude, Deparse, Names, Pipeline
 from ..ir.writer import Writer
 from . import roles, values
 from .calls import Arguments
 from .code import Lowerer
+from .diversions import Diversions
 from .externs import Externs
 from .packet_in import PacketIn
 from .packet_out import PacketOut
@@ -25,6 +26,7 @@ class Architecture:
         self.out = Writer(Names(), program.main.span)
         self.code = Lowerer(self.out, Trace(self.out) if traced else None)
         self.tables, self.externs = Tables(self.code), Externs(self.code)
+        self.diversions = Diversions(self.code)
         self.code.handlers["control.apply"] = self._apply_control
         self.reasons = program.enums["reason_t"].members if "reason_t" in program.enums else {}
         self._package = self.code.calls.instantiate(program.main.value, "main")
@@ -33,6 +35,9 @@ class Architecture:
         block = self._instance(stage).block
         assert block
         return block
+
+    def reason(self, name: str) -> Const:
+        return Const(8, self.reasons.get(name, 0), name)
 
     def allocate(self, stage: str, position: int, name: str = "") -> Value:
         """A value for one of a stage's parameters. A struct's parts go by their own names."""
@@ -60,8 +65,13 @@ class Architecture:
     def conclude(
         self, name: str, deparse: Deparse, verdict: Expression, port: Expression
     ) -> Pipeline:
-        out, tables = self.out, self.tables.all
-        out.add(Conclude(out.span, self.externs.pending_counts, deparse, verdict, port))
+        out, tables, counts = self.out, self.tables.all, list(self.externs.pending_counts)
+        ending = Conclude(out.span, counts, deparse, verdict, port)
+        with out.into(ending.unreachable):
+            self.externs.hand_on("stack", self.reason("slow_interface"))
+        with out.into(ending.diversions):
+            self.diversions.divert(verdict)
+        out.add(ending)
         roles.check_program(tables)
         span, counters = self.program.main.span, self.externs.counters
         pipeline = Pipeline(name, span, out.names, tables, counters, self.reasons, out.body)

@@ -1,5 +1,6 @@
 """The externs of hairpin.p4, and those that p4c's eBPF architectures share."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from ..check import tree, types
@@ -14,12 +15,15 @@ from .values import VOID, Object, Value, scalar
 
 MAX_COUNTERS = 1 << 20
 
+Tier = Literal["fib", "stack"]
+
 
 class Externs:
     def __init__(self, code: Lowerer) -> None:
         self._code, self._out = code, code.out
         self._counters: dict[tuple[Object, str], Counter] = {}
         self.pending_counts: list[tuple[Var, Count]] = []
+        self.before_handing_on: Callable[[Tier, Expression], None] | None = None
         code.handlers |= {
             "to_stack": lambda call: self._hand_on("stack", call),
             "to_fib": lambda call: self._hand_on("fib", call),
@@ -39,10 +43,15 @@ class Externs:
     def counters(self) -> list[Counter]:
         return list(self._counters.values())
 
-    def _hand_on(self, tier: Literal["fib", "stack"], call: tree.Call) -> Value:
+    def _hand_on(self, tier: Tier, call: tree.Call) -> Value:
         reason = self._code.calls.arguments(call).get("reason", Const(8, 0, "unspecified"))
-        self._out.add(HandOn(self._out.span, tier, scalar(reason)))
+        self.hand_on(tier, scalar(reason))
         return VOID
+
+    def hand_on(self, tier: Tier, reason: Expression) -> None:
+        if self.before_handing_on:
+            self.before_handing_on(tier, reason)
+        self._out.add(HandOn(self._out.span, tier, reason))
 
     def _report(self, _call: tree.Call) -> Value:
         self._out.add(Effect(self._out.span, "report", None, (Input(64, "context"),)))

@@ -57,7 +57,7 @@ class _Host:
         out = self.out
         is_redirect = build.binary("==", ending.verdict, s.XDP_REDIRECT)
         with out.when(is_redirect), out.when(Query(1, "cannot_reach", None, (ending.port,))):
-            out.add(s.HandOn(out.span, "stack", self._pipeline.reason("slow_interface")))
+            out.body += ending.unreachable
         if self._placement:
             self._sample(ending, self._placement)
         for reached, count in ending.counts:
@@ -66,6 +66,7 @@ class _Host:
         with out.when(build.binary("<", s.XDP_DROP, ending.verdict)):
             out.add(s.Note(out.span, "write what has changed"))
             out.add(ending.deparse)
+        out.body += ending.diversions
         out.add(s.Finish(out.span, ending.verdict, ending.port))
 
     def _sample(self, ending: s.Conclude, placement: Placement) -> None:

@@ -37,3 +37,13 @@ def test_linux_and_hairpin_pass_the_check_in_each_vlan_case():
                 tally = rig.trial(point, Load(0.01, 500))
                 assert (tally.received, tally.counts["xdp"]) == (5, in_p4)
                 assert not rig.lane(point).forwarder.note
+
+
+def test_ipvs_passes_the_check():
+    experiment = Experiment(title="IPVS", job="balancer", generator="scapy")
+    with Cleanup() as cleanup:
+        supplies = Supplies(RouteList(list(map(Prefix.parse, ROUTES))), "router")
+        rig = Rig(Scenario(cpus=[0, 0], experiment=[experiment]), supplies, cleanup)
+        assert (
+            rig.trial(Point(experiment, experiment.cases[0], "ipvs"), Load(0.01, 500)).received == 5
+        )

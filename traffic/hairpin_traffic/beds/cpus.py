@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..cases import CannotRunError
@@ -25,20 +26,32 @@ class Pollers:
         """A veth sends to the queue whose number is the CPU's, modulo their count."""
         for queue, thread in enumerate(self._threads):
             cpu = next((cpu for cpu in cpus if cpu % len(self._threads) == queue), cpus[0])
-            place(thread, cpu, is_urgent=is_urgent)
+            place(thread, cpu, priority=is_urgent)
 
     def cpu_seconds(self) -> float:
         return sum(map(thread_seconds, self._threads))
 
 
-def place(thread: int, cpu: int, *, is_urgent: bool = False) -> None:
-    """Urgent threads come before all others, as interrupts do, and never before each other."""
-    policy = os.SCHED_FIFO if is_urgent else os.SCHED_OTHER
+def place(thread: int, cpu: int, *, priority: int = 0) -> None:
+    """With a priority it preempts ordinary threads, as interrupts do, but never its equals."""
+    policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK if priority else os.SCHED_OTHER
     try:
         os.sched_setaffinity(thread, {cpu})
-        os.sched_setscheduler(thread, policy, os.sched_param(int(is_urgent)))
+        os.sched_setscheduler(thread, policy, os.sched_param(priority))
     except OSError as error:
         raise CannotRunError(f"cannot give a thread CPU {cpu}: {error.strerror}") from None
+
+
+@contextmanager
+def placed(cpu: int, *, priority: int = 0) -> Iterator[None]:
+    """The calling thread."""
+    allowed = os.sched_getaffinity(0)
+    try:
+        place(0, cpu, priority=priority)
+        yield
+    finally:
+        place(0, cpu)
+        os.sched_setaffinity(0, allowed)
 
 
 def thread_seconds(thread: int) -> float:

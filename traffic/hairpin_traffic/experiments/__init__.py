@@ -5,6 +5,7 @@ from .flame import FLAME
 from .loss import LOSS
 from .rate import RATE
 from .start_up import START_UP
+from .transactions import TRANSACTIONS
 from .under_load import CPU, LATENCY, SHARE
 from .virtual_card import VIRTUAL_CARD
 
@@ -14,6 +15,7 @@ KINDS = {
     "cpu": CPU,
     "latency": LATENCY,
     "share": SHARE,
+    "transactions": TRANSACTIONS,
     "flame": FLAME,
     "convergence": CONVERGENCE,
     "start-up": START_UP,

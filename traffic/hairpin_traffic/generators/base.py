@@ -39,7 +39,8 @@ class Load:
 class Tally:
     """`delays` counts packets by microseconds.
 
-    `counts` are the forwarder's own, and `transmitted` its port's, if that counts XDP's at all.
+    `counts` are the forwarder's own, and `transmitted` its port's, if that counts XDP's at all. It
+    `had_time_left` if nothing but its CPU could hold it back, and that was often idle.
     """
 
     intended: int | None
@@ -49,6 +50,7 @@ class Tally:
     cpu_seconds: float
     is_closed_loop: bool = False
     transmitted: int = 0
+    had_time_left: bool = False
     delays: dict[float, int] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
 

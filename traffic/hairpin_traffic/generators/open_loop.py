@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
+from ..beds.cpus import placed
 from ..beds.site import Exit
 from ..cases import CannotRunError
 from ..streams import Stream
@@ -26,8 +27,10 @@ class OpenLoop:
                 return self._listen(lane, load.seconds)
             # Once the sender runs, we may get no CPU until it has ended.
             before = lane.cpu_seconds()
-            with self.sending(lane, stream, load) as sender:
-                if lane.forwarder.is_process:  # which leaves us some, but may never rest
+            is_process = lane.forwarder.is_process  # which leaves us some, but may never rest
+            waiting_room = placed(lane.site.cpus[0]) if is_process else nullcontext()
+            with waiting_room, self.sending(lane, stream, load) as sender:
+                if is_process:
                     before = lane.cpu_seconds()
                 sent, seconds = sender.wait()
                 cpu_seconds = lane.cpu_seconds() - before
@@ -51,12 +54,12 @@ class OpenLoop:
             stamps=load.is_timed,
             waiting=waiting,
         )
-        with self._tester.pushing(lane, stream, options, _place(lane)) as sender:
+        with self._tester.pushing(lane, stream, options, place_threads(lane)) as sender:
             yield sender
 
     def _listen(self, lane: Lane, seconds: float) -> Tally:
         """To a forwarder that sends packets of its own."""
-        _place(lane)
+        place_threads(lane)
         start, received, before = time.monotonic(), self._tester.received(), lane.cpu_seconds()
         time.sleep(seconds)
         return Tally(
@@ -68,14 +71,14 @@ class OpenLoop:
         )
 
 
-def _place(lane: Lane) -> int:
+def place_threads(lane: Lane) -> int:
     """Returns the sender's CPU."""
     site = lane.site
     cpu = (site.spare_cpus or site.cpus)[0]
     if site.pollers:
         if len(site.cpus) > 1:
             raise CannotRunError("over a veth, the open loop reaches one queue only")
-        site.pollers.place(site.cpus, is_urgent=not lane.forwarder.is_process)
+        site.pollers.place(site.cpus, is_urgent=True)
     for cable in site.cables:
         if cable.far_pollers:
             cable.far_pollers.place([cpu], is_urgent=True)

@@ -1,13 +1,11 @@
 """What the embedded generators share: bpf/lab/tester.bpf.c, and the sockets that feed it."""
 
 import ctypes
-import os
 import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from tempfile import TemporaryFile
 from weakref import WeakSet
 
 import numpy as np
@@ -15,7 +13,7 @@ import numpy as np
 from hairpin_daemon.tools import find_tool
 
 from .. import lab
-from ..beds.cpus import Pollers
+from ..beds.cpus import Pollers, placed
 from ..beds.site import Site
 from ..libbpf import LabProgram
 from ..namespaces import End, Namespace, connect
@@ -72,13 +70,15 @@ class Tester:
         self._pump = Pollers(namespace, "hp.pump.x")
 
     @contextmanager
-    def counting(self, lane: Lane, *, is_timed: bool = False) -> Iterator[None]:
-        """From zero. Outside this, what arrives goes to the stack."""
+    def counting(
+        self, lane: Lane, *, is_timed: bool = False, is_deaf: bool = False
+    ) -> Iterator[None]:
+        """From zero. Outside this, or if it is deaf, what arrives goes to the stack."""
         site, settings = lane.site, self._settings
         with self.namespace.entered():
             self._watch(site)
             settings.feed = socket.if_nametoindex(site.feed.far_end)
-            settings.sink = socket.if_nametoindex(lane.way_out.far_end)
+            settings.sink = 0 if is_deaf else socket.if_nametoindex(lane.way_out.far_end)
         settings.is_timed = is_timed
         self._state["queues"] = self._state["delays"] = 0
         try:
@@ -119,14 +119,9 @@ class Tester:
 
     def seed(self, frames: list[bytes], cpu: int) -> None:
         """Into the queue that the CPU sends to."""
-        allowed = os.sched_getaffinity(0)
-        try:
-            os.sched_setaffinity(0, {cpu})
-            with packet_socket(self.namespace, "hp.seed", listens=False) as sender:
-                for frame in frames:
-                    sender.send(frame)
-        finally:
-            os.sched_setaffinity(0, allowed)
+        with placed(cpu), packet_socket(self.namespace, "hp.seed", listens=False) as sender:
+            for frame in frames:
+                sender.send(frame)
 
     @contextmanager
     def pushing(self, lane: Lane, stream: Stream, options: Options, cpu: int) -> Iterator[Xsk]:
@@ -136,13 +131,11 @@ class Tester:
             self._pump.place([cpu], is_urgent=True)
             interface, options = "hp.pump", replace(options, yields=True)
             launcher += [find_tool("chrt"), "--fifo", "1"]
-        with TemporaryFile() as file, ExitStack() as sending:
-            stream.records.tofile(file)
-            file.flush()
+        options, frames = replace(options, first=lane.position), stream.records.tobytes()
+        with ExitStack() as sending:
             with self.namespace.entered():
-                options = replace(options, first=lane.position)
                 sender = sending.enter_context(
-                    run_xsk(Task.TXPUSH, interface, options, file, launcher)
+                    run_xsk(Task.TXPUSH, interface, options, frames, launcher)
                 )
             yield sender
 

@@ -1,7 +1,19 @@
 """What forwarders are given to do, by the name that a scenario uses."""
 
+from .balancer import BALANCER
 from .bare import BARE
+from .filter import FILTER
+from .nat import NAT
 from .program import PROGRAM
 from .router import ROUTER
+from .user_space import USER_SPACE
 
-JOBS = {"router": ROUTER, "bare": BARE, "program": PROGRAM}
+JOBS = {
+    "router": ROUTER,
+    "bare": BARE,
+    "program": PROGRAM,
+    "filter": FILTER,
+    "balancer": BALANCER,
+    "nat": NAT,
+    **USER_SPACE,
+}

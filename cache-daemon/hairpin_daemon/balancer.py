@@ -1,0 +1,153 @@
+"""Sets the services of balancer.p4, and their back ends."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from itertools import count
+from typing import NamedTuple
+
+from hairpin_p4.errors import HairpinError
+from hairpin_p4.manifest import Manifest
+
+from . import entries
+from .client import Report
+from .entries import Change, KeyValue
+from .maglev import share_slots
+from .state import State, write_all
+
+MAX_BACK_ENDS = 1000
+MAX_WEIGHT = 100
+
+Address = IPv4Address | IPv6Address
+
+_PROTOCOLS = {"tcp": 6, "udp": 17}
+_SERVICE = re.compile(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})(?:/(tcp|udp))?", re.IGNORECASE)
+
+
+class Service(NamedTuple):
+    address: Address
+    port: int
+    protocol: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Service":
+        if not (found := _SERVICE.fullmatch(text)) or not 0 < int(found[3]) < 1 << 16:
+            examples = "203.0.113.10:80 or [2001:db8::10]:53/udp"
+            raise HairpinError(f"'{text}' is not a service, such as {examples}")
+        return cls(parse_address(found[1] or found[2]), int(found[3]), (found[4] or "tcp").lower())
+
+    @property
+    def entry(self) -> tuple[str, dict[str, KeyValue]]:
+        key = {"address": int(self.address), "protocol": _PROTOCOLS[self.protocol]}
+        return f"services{self.address.version}", {**key, "port": self.port}
+
+
+def parse_address(text: str) -> Address:
+    try:
+        return ip_address(text)
+    except ValueError:
+        raise HairpinError(f"'{text}' is not an IP address") from None
+
+
+def parse_weights(words: Iterable[str]) -> dict[Address, int]:
+    """Each is ADDRESS or ADDRESS=WEIGHT."""
+    weights = {}
+    for word in words:
+        text, has_weight, weight = word.partition("=")
+        if has_weight and not (re.fullmatch("[0-9]{1,3}", weight) and int(weight) <= MAX_WEIGHT):
+            raise HairpinError(f"the weight in '{word}' must be from 0 to {MAX_WEIGHT}")
+        if (address := parse_address(text)) in weights:
+            raise HairpinError(f"{address} is named twice")
+        weights[address] = int(weight or 1)
+    return weights
+
+
+class Balancer:
+    def __init__(self, ask: Callable[..., Report], manifest: Manifest) -> None:
+        self._ask, self._manifest, self._state = ask, manifest, State(ask, manifest)
+        try:
+            slots = entries.find(manifest["tables"], "slots", "table")
+        except HairpinError:
+            raise HairpinError(f"the program is {manifest['name']}, and not the balancer") from None
+        self._services, self._slots = (1 << key["width"] for key in slots["keys"])
+
+    def set(
+        self, service: Service, weights: dict[Address, int], sources: Sequence[Address], mtu: int
+    ) -> None:
+        """All of it or none. Meanwhile each packet finds an old back end or a new one."""
+        weights = {address: weight for address, weight in weights.items() if weight}
+        if not 0 < len(weights) <= MAX_BACK_ENDS:
+            raise HairpinError(f"a service has from 1 to {MAX_BACK_ENDS:,} back ends with a weight")
+        source_of = {each.version: each for each in sources}
+        if lacking := {each.version for each in weights} - source_of.keys():
+            raise HairpinError(f"the tunnels need an IPv{min(lacking)} address: give --source")
+
+        number = self._number(service)
+        old = self._back_ends(number)
+        spare = (at for at in count() if at not in old.values())
+        new = {address: old[address] if address in old else next(spare) for address in weights}
+        changes: list[Change] = []
+        for address, at in new.items():
+            tunnel = {"source": int(source_of[address.version]), "address": int(address)}
+            key: dict[str, KeyValue] = {"service": number, "back_end": at}
+            changes += self._addition("back_ends", key, f"in_ipv{address.version}", tunnel)
+        numbers = {str(address): at for address, at in new.items()}
+        owners = share_slots({str(at): weight for at, weight in weights.items()}, self._slots)
+        for slot, owner in enumerate(owners):
+            key = {"service": number, "slot": slot}
+            changes += self._addition("slots", key, "pick", {"number": numbers[owner]})
+        changes += self._addition(*service.entry, "serve", {"number": number, "link_mtu": mtu})
+        changes += self._removals(number, (at for address, at in old.items() if address not in new))
+        write_all(self._ask, [("", changes)])
+
+    def remove(self, service: Service) -> None:
+        """Its slots stay, and lead nowhere."""
+        if (number := self._numbers().get(service)) is None:
+            raise HairpinError("there is no such service")
+        changes = entries.removal(self._manifest, *service.entry)
+        write_all(
+            self._ask, [("", changes + self._removals(number, self._back_ends(number).values()))]
+        )
+
+    def _numbers(self) -> dict[Service, int]:
+        names = {number: name for name, number in _PROTOCOLS.items()}
+        return {
+            Service(family(key["address"]), key["port"], names.get(key["protocol"], "")): data[
+                "number"
+            ]
+            for table, family in (("services4", IPv4Address), ("services6", IPv6Address))
+            for key, _, data in self._listed(table)
+            if "number" in data
+        }
+
+    def _number(self, service: Service) -> int:
+        numbers = self._numbers()
+        free = (at for at in range(self._services) if at not in numbers.values())
+        if (number := numbers.get(service, next(free, None))) is None:
+            raise HairpinError(f"the balancer has room for {self._services} services")
+        return number
+
+    def _back_ends(self, service: int) -> dict[Address, int]:
+        families: dict[str, type[Address]] = {"in_ipv4": IPv4Address, "in_ipv6": IPv6Address}
+        return {
+            families[action](data["address"]): key["back_end"]
+            for key, action, data in self._listed("back_ends")
+            if key["service"] == service and action in families
+        }
+
+    def _listed(self, table: str) -> Iterable[tuple[dict[str, int], str, dict[str, int]]]:
+        def numbers(texts: dict[str, str]) -> dict[str, int]:
+            return {name: entries.number(text) for name, text in texts.items()}
+
+        for each in self._state.entries(table)["entries"]:
+            yield numbers(each["keys"]), each["action"].rpartition(".")[2], numbers(each["data"])
+
+    def _addition(
+        self, table: str, key: dict[str, KeyValue], action: str, data: dict[str, int]
+    ) -> list[Change]:
+        return entries.addition(self._manifest, table, key, action, data)
+
+    def _removals(self, service: int, back_ends: Iterable[int]) -> list[Change]:
+        keys: Iterable[dict[str, KeyValue]]
+        keys = ({"service": service, "back_end": at} for at in back_ends)
+        return [each for key in keys for each in entries.removal(self._manifest, "back_ends", key)]

@@ -1,0 +1,91 @@
+"""Packets for the filter and the balancer, on the host and on the card alike."""
+
+import random
+
+from scapy.all import (
+    ICMP,
+    IP,
+    TCP,
+    UDP,
+    Dot1AD,
+    Dot1Q,
+    Ether,
+    IPOption_NOP,
+    IPv6,
+    IPv6ExtHdrDestOpt,
+    IPv6ExtHdrFragment,
+    IPv6ExtHdrHopByHop,
+    PadN,
+)
+
+from hairpin_daemon.balancer import Balancer, Service, parse_address, parse_weights
+from hairpin_p4.files import installed
+
+LINK = Ether(dst="02:00:00:00:01:01", src="02:00:00:00:01:02")
+FILTER_ENTRIES = installed("programs/filter.entries")
+
+_V4, _V6 = IP(src="198.51.100.1", dst="203.0.113.1"), IPv6(src="2001:db8::1", dst="2001:db8::2")
+_DNS, _NTP = UDP(sport=7, dport=53), UDP(sport=123, dport=9)
+_OPTIONS = [IPOption_NOP()] * 4
+
+
+def _v4(**fields):
+    return IP(**{"src": _V4.src, "dst": _V4.dst} | fields)
+
+
+# What follows the Ethernet header, the verdict under the example entries, and the rule.
+FILTERED = {
+    "no rule": (_V4 / _DNS, "pass", None),
+    "no rule, IPv6": (_V6 / TCP(dport=22), "pass", None),
+    "not IP": (bytes(46), "pass", None),
+    "an allowed host, before its ports": (_v4(src="192.0.2.7") / _NTP, "pass", 1),
+    "a denied network": (_v4(src="192.0.2.8") / ICMP(), "drop", 2),
+    "a denied network, tagged": (Dot1Q(vlan=5) / _v4(src="192.0.2.8") / _DNS, "drop", 2),
+    "a denied network, IPv6": (IPv6(src="2001:db8:bad::1", dst="::2") / _DNS, "drop", 3),
+    "a denied destination": (_v4(dst="203.0.113.66") / _DNS, "drop", 4),
+    "a denied port": (_V4 / TCP(dport=23), "drop", 5),
+    "that port of another protocol": (_V4 / UDP(sport=7, dport=23), "pass", None),
+    "a denied source port, IPv6": (_V6 / _NTP, "drop", 6),
+    "a first fragment": (_v4(flags="MF") / _NTP, "drop", 6),
+    "a first fragment of no rule": (_v4(flags="MF") / _DNS, "pass", None),
+    "a first fragment, IPv6": (_V6 / IPv6ExtHdrFragment(m=1) / _NTP, "drop", 6),
+    "a later fragment": (_v4(frag=1, proto=17) / b"x", "drop", 8),
+    "a later fragment, IPv6": (_V6 / IPv6ExtHdrFragment(offset=1, nh=17) / b"x", "drop", 8),
+    "ports behind one extension": (_V6 / IPv6ExtHdrDestOpt() / _NTP, "drop", 6),
+    "MLD": (_V6 / IPv6ExtHdrHopByHop(nh=58) / bytes(24), "pass", None),
+    "IGMP": (_v4(options=_OPTIONS, proto=2) / bytes(8), "pass", None),
+    "ports behind options": (_v4(options=_OPTIONS) / _DNS, "drop", 0),
+    "ports behind two extensions": (_V6 / IPv6ExtHdrHopByHop() / IPv6ExtHdrFragment() / _DNS, "drop", 0),
+    "ports behind a long one": (_V6 / IPv6ExtHdrDestOpt(options=[PadN(optdata=bytes(10))]) / _DNS, "drop", 0),
+    "two tags": (Dot1Q(vlan=0) / Dot1Q(vlan=0) / _V4 / _DNS, "drop", 0),
+    "a service tag": (Dot1AD(vlan=0) / _V4 / _DNS, "drop", 0),
+}  # fmt: skip
+
+SERVICES = {4: "203.0.113.10", 6: "2001:db8::10"}
+SOURCES = {4: "192.0.2.1", 6: "2001:db8:1::1"}
+
+
+def serve(ask, manifest, version, back_ends, port=80):
+    service = Service(parse_address(SERVICES[version]), port, "tcp")
+    sources = list(map(parse_address, SOURCES.values()))
+    Balancer(ask, manifest).set(service, parse_weights(back_ends), sources, 1500)
+
+
+def clients(count):
+    """Frames to both services, of which some are tagged."""
+    rng = random.Random(1)
+    for _ in range(count):
+        host, mark = rng.randrange(256), rng.randrange(256)
+        ip = rng.choice(
+            [
+                IP(src=f"198.51.100.{host}", dst=SERVICES[4], tos=mark),
+                IPv6(src=f"2001:db8:2::{host}", dst=SERVICES[6], tc=mark),
+            ]
+        )
+        link = rng.choice([LINK, LINK / Dot1Q(vlan=10, prio=3)])
+        yield (
+            link
+            / ip
+            / TCP(sport=rng.randrange(65536), dport=80)
+            / rng.randbytes(rng.randrange(10, 900))
+        )

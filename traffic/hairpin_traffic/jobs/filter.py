@@ -1,0 +1,83 @@
+"""Dropping what comes from any of a list's prefixes: section 5.2 of the XDP paper."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from hairpin_daemon.state import State
+from hairpin_offload.prefixes import Prefix
+
+from .. import lab
+from ..beds.site import IN_NETWORK, INGRESS, Exit
+from ..cases import Case
+from ..route_list import RouteList
+from ..streams import Side
+from .base import Forwarder, Job, NftablesForwarder, Offloaded, P4Forwarder
+from .static_routes import write_routes
+
+_RULES = 16384
+
+
+def _from_hosts(routes: RouteList, case: Case) -> dict[Side, Sequence[Prefix]]:
+    """To the machine itself."""
+    sources = routes.sequence(case)
+    own = Prefix.parse(lab.address(case.family, IN_NETWORK, lab.ROUTER_HOST))
+    return {"src": sources, "dst": [own] * len(sources)}
+
+
+class _Unfiltered(Forwarder):
+    """Linux finds no socket for the packets."""
+
+    exit = Exit.NOWHERE
+
+    def counts(self) -> Counter[str]:
+        lines = Path("/proc/thread-self/net/snmp6").read_text().splitlines()
+        ipv6 = dict(map(str.split, lines))["Udp6InErrors"]  # as the frames have no checksum
+        lines = Path("/proc/thread-self/net/snmp").read_text().splitlines()
+        names, values = (line.split() for line in lines if line.startswith("Udp:"))
+        return Counter(consumed=int(ipv6) + int(values[names.index("NoPorts")]))
+
+
+class _Nftables(NftablesForwarder):
+    """At the earliest hook, with one set and no connection tracking."""
+
+    exit = Exit.NOWHERE
+
+    def rules(self) -> str:
+        table, sets = self.supplies.routes.table(self.site.setup), ""
+        for version in (4, 6):
+            listed = ", ".join(str(each) for each in table if each.version == version)
+            elements = f"elements = {{ {listed} }}" * bool(listed)
+            shape = f"type ipv{version}_addr; flags interval; auto-merge"
+            sets += f"set v{version} {{ {shape}; {elements} }}\n"
+        return f"""table netdev bench {{
+            counter consumed {{}}
+            {sets}
+            chain guard {{
+                type filter hook ingress device {INGRESS} priority 0
+                ip saddr @v4 counter name consumed drop
+                ip6 saddr @v6 counter name consumed drop
+            }}
+        }}"""
+
+
+class _Filter(P4Forwarder):
+    exit = Exit.NOWHERE
+    program = "filter"
+
+    def fill(self, state: State) -> None:
+        table = self.supplies.routes.table(self.site.setup)
+        rules = [{"rule": at} for at in range(min(len(table), _RULES))]
+        write_routes({4: "sources4", 6: "sources6"}, table, "deny", rules)
+
+
+class _Offloaded(_Filter, Offloaded):
+    pass
+
+
+FILTER = Job(
+    _from_hosts,
+    {"unfiltered": _Unfiltered, "nftables": _Nftables, "hairpin": _Filter, "offloaded": _Offloaded},
+    usual=["nftables", "hairpin"],
+    baseline="nftables",
+)
