@@ -32,8 +32,8 @@ endef
 setup: $(BIN)/hairpin
 
 demo: setup
-	$(BIN)/hairpin bench -o build/demo/forwarding $(if $(ROUTES),--routes "$(ROUTES)")
-	$(BIN)/hairpin bench offload --rounds 7 -o build/demo/offload $(if $(ROUTES),--routes "$(ROUTES)")
+	$(BIN)/hairpin bench quick -o build/demo/quick $(if $(ROUTES),--routes "$(ROUTES)")
+	$(BIN)/hairpin bench offload -o build/demo/offload $(if $(ROUTES),--routes "$(ROUTES)")
 	@echo "The reports are in build/demo."
 
 test: lint test-tools

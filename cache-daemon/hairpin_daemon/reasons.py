@@ -12,7 +12,6 @@ MEANINGS = {
     # hairpin.p4's reason_t.
     "unspecified": "the program gave no reason",
     "parser_error": "it ends in the middle of a header",
-    "no_entry": "none of the program's own entries is for it",
     "not_ip": "it is not IPv4 or IPv6, untagged or behind one 802.1Q tag",
     "foreign_mac": "it is not addressed to the interface's MAC",
     "bad_header": "its IP version or header length is wrong",
@@ -24,6 +23,7 @@ MEANINGS = {
     "special_address": "an address is not ordinary unicast",
     "too_big": "it is longer than the MTU of its way out",
     "icmp_redirect": "it leaves the way that it came, so Linux may send a redirect",
+    "no_entry": "none of the program's own entries is for it",
     "unknown_interface": "its VLAN has no interface, or none that the fast path serves",
     "forwarding_off": "forwarding is off for the interface that it came in by",
     "own_source": "its source is one of this machine's addresses",

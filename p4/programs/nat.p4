@@ -113,7 +113,7 @@ control Readdress(inout ipv4_t ip, inout segment_t segment, in bit<32> src, in b
 
 bit<16> checksum_of(in segment_t segment) {
     return segment.tcp.isValid() ? segment.tcp.checksum
-         : segment.udp.isValid() ? segment.udp.checksum : 0;
+         : (segment.udp.isValid() ? segment.udp.checksum : 0);
 }
 
 control Nat(inout translated_t hdr, in xdp_input imd, out xdp_output omd) {

@@ -43,7 +43,7 @@ def test_exit_statuses(p4_file):
     [
         (
             ["compile", "rooter"],
-            "rooter: no such file, and no shipped program of that name (there are: router)",
+            "rooter: no such file, and no shipped program of that name (there are: balancer, filter, filtered_router, nat, router, sockets, subset_router)",
         ),
         (["compile", "router", "-o", "/dev/null/x"], "cannot write /dev/null/x: Not a directory"),
         (["test", "router", "missing.stf"], "missing.stf: No such file or directory"),
@@ -163,7 +163,7 @@ def test_every_reason_has_a_meaning_and_every_gate_is_documented():
         .partition("}")[0]
     )
     reasons = re.findall(r"(\w+) += \d+", declared)
-    assert reasons == list(MEANINGS)[5:]
+    assert reasons == list(MEANINGS)[7:]
     assert reasons[-len(Gate) :] == list(Gate)
     manual = (ROOT / "docs/router.md").read_text()
     assert [gate for gate in Gate if f"| `{gate}` |" not in manual] == []

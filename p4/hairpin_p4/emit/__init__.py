@@ -113,7 +113,8 @@ def _function(name: str, body: list[s.Statement], off_stack: bool) -> Iterator[s
         yield from (f"\t{c_type(each.width)} {each.name};" for each in kept)
         yield "};"
         yield f"HP_VALUES({name});\n"
-    yield f"HP_INLINE __u32 {name}(struct xdp_md *ctx, __u32 *port)"
+    unused = "" if any(isinstance(each, s.Finish) for each in s.walk(body)) else "HP_UNUSED "
+    yield f"HP_INLINE __u32 {name}(struct xdp_md *ctx, {unused}__u32 *port)"
     yield "{"
     yield "\t__u8 *packet = hp_packet(ctx), *end = hp_packet_end(ctx);"
     yield from _declarations(

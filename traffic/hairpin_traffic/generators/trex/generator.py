@@ -19,7 +19,7 @@ DRAIN_SECONDS = 0.1
 _AS_GIVEN = {"type": "raw", "op": "abs", "value": 1.0}
 _LINE_RATE = {"type": "percentage", "op": "abs", "value": 100.0}
 _GENTLE_RATE = 1000
-_FLUSHING_PACKETS = 50
+_FLUSHING_PACKETS = 200  # each takes a few hundred with it
 _TIMED_RATE = 1000
 _POLL_SECONDS = 0.01
 # For the request to reach the server's sending cores, and their word to come back.
@@ -84,7 +84,7 @@ class Trex:
         """In software mode, an overload's last packets wait for others to push them out."""
         mode = streams.burst(_GENTLE_RATE, _FLUSHING_PACKETS)
         with self._sending(feed, [streams.describe(stream.frames(1)[0], mode, [], {})], _AS_GIVEN):
-            time.sleep(2 * DRAIN_SECONDS)
+            time.sleep(_FLUSHING_PACKETS / _GENTLE_RATE + DRAIN_SECONDS)
 
     def _describe(self, stream: Stream, load: Load) -> Iterator[Json]:
         engine, weights = streams.field_engine(stream), [each for _, each in stream.packets]
