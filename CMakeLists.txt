@@ -51,13 +51,15 @@ file(GLOB XSK_SOURCES CONFIGURE_DEPENDS traffic/xsk/*.c)
 add_executable(hairpin-xsk ${XSK_SOURCES})
 target_link_libraries(hairpin-xsk PkgConfig::XDP)
 
-foreach(name bare fib tester)
+file(GLOB_RECURSE BPF_HEADERS bpf/*.h)
+foreach(name bare fib router tester)
     set(source ${PROJECT_SOURCE_DIR}/bpf/lab/${name}.bpf.c)
     add_custom_command(
         OUTPUT ${name}.bpf.o
         COMMAND ${CLANG} -O2 -g --target=bpfel -mcpu=v3 -Wall -Wextra -Werror
+            -fno-strict-aliasing -I${PROJECT_SOURCE_DIR}/bpf -I${PROJECT_SOURCE_DIR}/bpf/port/live
             -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${source} -o ${name}.bpf.o
-        DEPENDS ${source})
+        DEPENDS ${source} ${BPF_HEADERS})
     add_custom_target(${name} ALL DEPENDS ${name}.bpf.o)
     install(FILES ${PROJECT_BINARY_DIR}/${name}.bpf.o DESTINATION hairpin_files/lab)
 endforeach()

@@ -38,10 +38,17 @@ HP_INLINE __u32 hp_known(__u32 value)
 	return value;
 }
 
-HP_INLINE __u32 hp_valid(void)
-{
-	return hp_known(1);
-}
+/*
+ * A header's validity. Older verifiers forget a constant that is spilt to the upper half of a stack
+ * slot, so it takes a whole one. On a card that would double its instructions.
+ */
+#ifdef HP_ON_CARD
+typedef __u32 hp_flag;
+#define hp_valid() hp_known(1)
+#else
+typedef __u64 hp_flag;
+#define hp_valid() hp_pinned(1)
+#endif
 
 HP_INLINE __u32 hp_random(void)
 {
@@ -89,14 +96,23 @@ HP_INLINE int hp_move_head(struct xdp_md *ctx, int count, __u8 **packet, __u8 **
 
 /* A pipeline returns an outcome. The port's code counts it and acts on it. */
 
+#define HP_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define HP_USUALLY(condition) __builtin_expect(!!(condition), 1)
+
+/* Or clang would set each of these before its test, on the way of every packet. */
+HP_INLINE __u32 hp_rare(__u32 outcome)
+{
+	return hp_known(outcome);
+}
+
 HP_INLINE __u32 hp_to_stack(__u32 reason)
 {
-	return HP_OUTCOME_STACK + reason;
+	return hp_rare(HP_OUTCOME_STACK + reason);
 }
 
 HP_INLINE __u32 hp_to_fib(__u32 reason)
 {
-	return HP_OUTCOME_FIB + reason;
+	return hp_rare(HP_OUTCOME_FIB + reason);
 }
 
 /* If the map has nothing at the key, Linux gets the packet as usual. */

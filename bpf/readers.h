@@ -71,6 +71,7 @@ HP_INLINE __u32 hp_hash_find(const __u32 *buckets, unsigned int bucket_bits, con
 		HP_PIN(next);
 		node = (const void *)((const __u64 *)nodes +
 				      (next & (node_count - 1)) * (1 + key_words));
+		HP_PIN(node);
 		HP_UNROLLED
 		for (unsigned int i = 0; i < key_words; i++)
 			difference |= node->key[i] ^ key[i];

@@ -30,8 +30,16 @@
 #define HP_DEFAULT(name) HP_ONCE(name.default_word)
 
 /* The count of records is a power of two. */
-#define HP_RECORD(name, index) \
-	name.records[hp_pinned(index) & (sizeof(name.records) / sizeof(name.records[0]) - 1)]
+#define HP_RECORD(name, index)                     \
+	hp_record(&name.records[hp_pinned(index) & \
+				(sizeof(name.records) / sizeof(name.records[0]) - 1)])
+
+/* Or clang would add the records' offset, which no load can hold, again for each field. */
+HP_INLINE void *hp_record(void *record)
+{
+	asm("" : "+r"(record));
+	return record;
+}
 
 HP_INLINE __u64 hp_pinned(__u64 value)
 {

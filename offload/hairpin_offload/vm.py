@@ -1,6 +1,6 @@
 """Runs a command under another kernel, in QEMU.
 
-The guest has no network device and needs no KVM. It sees this machine's files, read-only, and
+The guest has no link to any network, and needs no KVM. It sees this machine's files, read-only, and
 can write to /run and to one shared folder.
 """
 
@@ -52,10 +52,14 @@ exec /bin/chroot /host {modprobe} --dirname {root} "$@"
 
 @dataclass(frozen=True)
 class Machine:
-    """Commands run in the current directory, after `modules` have been loaded."""
+    """Commands run in the current directory, after `modules` have been loaded.
+
+    `nics` are QEMU's models. They are cabled to each other, and to nothing else.
+    """
 
     kernel: Kernel
     modules: Sequence[Path] = ()
+    nics: Sequence[str] = ()
 
     def run(
         self, command: Sequence[str], shared: Path, *, seconds: float
@@ -98,6 +102,9 @@ class Machine:
         qemu = [find_tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-smp", "1"]
         qemu += ["-m", "2048", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot"]
         qemu += ["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"]
+        for at, model in enumerate(self.nics):
+            qemu += ["-netdev", f"hubport,id=nic{at},hubid=0"]
+            qemu += ["-device", f"{model},netdev=nic{at},romfile="]
         qemu += ["-kernel", str(self.kernel.image)]
         qemu += ["-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off"]
         qemu += _share("host", Path("/"), "readonly=on") + _share("shared", shared, "readonly=off")

@@ -69,7 +69,7 @@ class Lowered:
     def optimised(self, target: Target) -> Pipeline:
         with reporting(self.source):
             if target is Target.NATIVE:
-                return optimise(for_host(self.pipeline, self.placement))
+                return optimise(for_host(self.pipeline, self.placement), for_speed=True)
             assert self.placement
             return with_one_exit(optimise(for_card(self.pipeline, self.placement)))
 

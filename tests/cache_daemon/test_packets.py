@@ -24,6 +24,9 @@ from scapy.layers.inet6 import (
 from scapy.layers.l2 import ARP, Dot1AD, Dot1Q, Ether
 from support.twins import FAR, Twins, address, frame, hop, ip, mac, udp
 
+from hairpin_daemon import client
+from hairpin_traffic.jobs.router import handwritten
+
 FAST = None
 DATAGRAM = UDP(sport=9, dport=9) / b"data"
 NARROW = {4: "198.51.100.1", 6: "2001:db8:9::1"}  # behind out1, whose MTU is 1400
@@ -138,10 +141,12 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def routers(sanitizer_logs):
+@pytest.fixture(scope="module", params=["compiled", "handwritten"])
+def routers(sanitizer_logs, request):
+    """The benchmarks' router in C is a fair rival only if it makes every check."""
+    build = client.build_program("router")
     with Twins.build() as twins:
-        twins.up()
+        twins.up(build=handwritten(build) if request.param == "handwritten" else build)
         twins.ip("link set out1 mtu 1400")
         twins.ip(*(f"route add {NARROW[v]} via {address(v, 'out1', 2)}" for v in (4, 6)))
         yield twins

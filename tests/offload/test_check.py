@@ -10,6 +10,7 @@ from support.programs import program
 from hairpin_offload.check import check
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.targets.profiles import Card, Profile, find_profile
+from hairpin_p4.toolchain import OWN
 
 TX, DROP, PASS, REDIRECT = (
     f"omd.output_action = xdp_action.XDP_{name};" for name in ("TX", "DROP", "PASS", "REDIRECT")
@@ -26,7 +27,7 @@ def table(key="hdr.h.a: exact;", size=1024, data="bit<8> x"):
 
 @pytest.mark.parametrize("name", PROBES)
 def test_each_rule_of_the_driver(name, tmp_path):
-    report = check(compile_probe(name, tmp_path), (), Card())
+    report = check(compile_probe(name, tmp_path), OWN, Card())
     problems, expected = [each["problem"] for each in report["obstacles"]], PROBES[name][2]
     assert report["offloadable"] == (expected is None), problems
     assert not expected or any(expected in each for each in problems)
@@ -61,7 +62,7 @@ def test_the_router_offloads_and_needs_no_root():
 )
 def test_an_obstacle_sends_only_its_own_path_to_the_host(statement, locals, problem, p4_file):
     text = program(f"if (hdr.h.a == 1) {{\n{statement}\n{TX} }} else {{\n{DROP} }}", locals=locals)
-    report = check(p4_file(text), (), Card())
+    report = check(p4_file(text), OWN, Card())
     (obstacle,) = (each for each in report["obstacles"] if problem in each["problem"])
     assert (obstacle["line"], obstacle["fatal"]) == (line_of(text, statement), False)
     tiers = {each["verdict"]: each["tier"] for each in report["paths"]}
@@ -79,7 +80,7 @@ def test_a_program_that_the_card_never_finishes_will_not_offload(apply, p4_file)
 
 def test_a_verdict_from_a_table_may_be_the_cards(p4_file):
     locals = "action end(xdp_action how) { omd.output_action = how; } table t { key = { hdr.h.a: exact; } actions = { end; } }"
-    assert check(p4_file(program("t.apply();", locals=locals)), (), Card())["offloadable"]
+    assert check(p4_file(program("t.apply();", locals=locals)), OWN, Card())["offloadable"]
 
 
 def test_a_table_is_resident_if_it_fits_and_cached_otherwise(p4_file):
@@ -87,21 +88,21 @@ def test_a_table_is_resident_if_it_fits_and_cached_otherwise(p4_file):
         program(f"t.apply(); {TX}", locals=table('(bit<32>)hdr.h.a: exact @name("k");', 2_500_000))
     )
     held = [
-        check(path, (), Card(find_profile(name)))["tables"][0]["held"]
+        check(path, OWN, Card(find_profile(name)))["tables"][0]["held"]
         for name in ("open", "vendor")
     ]
     assert held == ["cached", "resident"]
 
 
 def test_an_oversized_cache_is_named_at_its_table():
-    report = check("router", (), Card(cache_size=1 << 20))
+    report = check("router", OWN, Card(cache_size=1 << 20))
     (obstacle, *_) = (each for each in report["obstacles"] if "no room" in each["problem"])
     assert ".apply()" in obstacle["text"]
     assert "--cache-size" in obstacle["remedy"]
 
 
 def test_a_budget_that_is_exceeded_is_an_error_at_main():
-    report = check("router", (), Card(Profile(instructions=1000)))
+    report = check("router", OWN, Card(Profile(instructions=1000)))
     assert not report["offloadable"]
     assert "main" in report["obstacles"][-1]["text"]
     assert "instructions, and the card has 1,000" in report["obstacles"][-1]["problem"]

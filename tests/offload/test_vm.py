@@ -48,7 +48,9 @@ def report(builds, tmp_path_factory, request):
         "--tb=short",
         f"--junitxml={SHARED}/report.xml",
     ]
-    output = replace(machine, modules=()).run(command, shared, seconds=3600).stdout
+    output = (
+        replace(machine, modules=(), nics=["e1000e"] * 2).run(command, shared, seconds=3600).stdout
+    )
     assert (shared / "report.xml").exists(), output
     return {
         case.get("name"): case for case in ElementTree.parse(shared / "report.xml").iter("testcase")

@@ -43,8 +43,9 @@ def test_consecutive_headers_share_a_bounds_check(p4_file, load):
     assert [loaded.run(bytes(size)).outcome for size in (7, 8)] == ["aborted", "pass"]
 
 
-def test_the_router_moves_the_head_in_one_place():
-    assert show_phase("router", Phase.EMIT).count("hp_move_head") == 1
+def test_the_router_moves_the_head_only_to_add_or_remove_a_tag():
+    moves = re.findall(r"hp_move_head\(ctx, (\w+)", show_phase("router", Phase.EMIT))
+    assert sorted(moves) == ["0xfffffffc"] * 2 + ["4"] * 2
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,9 @@ def prepare(shared, scratch):
     for path in installed("programs").glob("*.p4"):
         objects[path.name] = lower_program(path, card=Card()).build(scratch, Target.NFP).object_file
     cases = {
-        "objects": {name: (at.read_bytes(), check(at, (), Card())) for name, at in objects.items()},
+        "objects": {
+            name: (at.read_bytes(), check(at, OWN, Card())) for name, at in objects.items()
+        },
         "router": build_program("router", card=SMALL_CACHE),
         "oversized": build_program("router", card=Card(Profile(entries=9_000_000), 1 << 20)),
         "filter": build_program("filter", card=SMALL_CACHE),
@@ -79,7 +81,7 @@ def prepare(shared, scratch):
         },
         "redirecting": build(program("omd.output_action = xdp_action.XDP_REDIRECT;")),
         "expressions": [_expression_case(seed, scratch) for seed in _SEEDS],
-        "rounds": list(_Traffic().rounds(100, 200)),
+        "rounds": list(Traffic().rounds(100, 200)),
     }
     (shared / "cases").write_bytes(pickle.dumps(cases))
 
@@ -133,7 +135,7 @@ def _expression_case(seed, scratch):
     return apply, build_program(path, card=Card()), check(path, OWN, Card()), packets, results
 
 
-class _Traffic:
+class Traffic:
     """Rounds of a change and packets, in by VLAN 10 or untagged, to a few hundred destinations."""
 
     def __init__(self):

@@ -54,7 +54,7 @@ def test_quick(tmp_path):
 @pytest.mark.parametrize(
     "forwarder",
     [
-        *("kernel", "fib", "subset", "generic", "hairpin", "redirect"),
+        *("kernel", "fib", "subset", "generic", "hairpin", "handwritten", "redirect"),
         pytest.param("xdp-forward", marks=needs_xdp_forward),
         pytest.param("p4c", marks=needs_p4c),
     ],

@@ -109,7 +109,12 @@ def test_a_profile_for_each_kind_of_traffic(tmp_path):
     result = hairpin("profiles", scenario, "--mac", "02-00-00-00-01-01", "-o", tmp_path / "out")
     ipv4, ipv6 = (json.loads(Path(each).read_text()) for each in result.stdout.split())
     assert [each["mode"]["rate"]["value"] * 12 / 1000 for each in ipv4] == pytest.approx([7, 4, 1])
-    assert [len(each.get("value_list", ())) for each in ipv6[0]["vm"]["instructions"]] == [3, 3, 0, 0]
+    assert [len(each.get("value_list", ())) for each in ipv6[0]["vm"]["instructions"]] == [
+        3,
+        3,
+        0,
+        0,
+    ]
     assert hairpin("profiles", scenario, "--mac", "02:00").returncode == 2
 
 

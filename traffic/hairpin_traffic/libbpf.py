@@ -66,14 +66,21 @@ class LabProgram:
         cleanup.callback(_libbpf().bpf_object__close, self._object)
         _call("bpf_object__load", self._object)
 
-    def attach(self, interface: str, function: str, until: ExitStack | None = None) -> None:
-        """In native mode, until the program's own clean-up or another's."""
-        options = byref(_LinkOptions(ctypes.sizeof(_LinkOptions), _DRIVER_MODE))
+    def attach(
+        self,
+        interface: str,
+        function: str,
+        until: ExitStack | None = None,
+        *,
+        is_native: bool = True,
+    ) -> None:
+        """Until the program's own clean-up, or another. If it need not be native, it still may."""
+        options = byref(_LinkOptions(ctypes.sizeof(_LinkOptions), _DRIVER_MODE * is_native))
         arguments = self._descriptor(function), socket.if_nametoindex(interface), _BPF_XDP, options
         try:
             link = _call("bpf_link_create", *arguments)
         except HairpinError as error:
-            raise HairpinError(f"cannot attach to {interface} in native mode: {error}") from None
+            raise HairpinError(f"cannot attach to {interface}: {error}") from None
         (until or self._cleanup).callback(os.close, link)
 
     def add_port(self, key: int, interface: str) -> None:

@@ -3,6 +3,8 @@
 
 #include "card_layout.h"
 
+#define HP_ON_CARD
+
 /* Without types, as the driver takes no BTF. */
 #define HP_CARD_MAP(name, key_bytes, value_bytes, count) \
 	struct {                                         \

@@ -3,7 +3,8 @@
 
 #include "fib.h"
 
-const volatile struct hp_port_config hp_port SEC(".rodata.hp_port");
+/* Weak, so that clang neither takes it for zeros nor reads it twice. */
+const __weak struct hp_port_config hp_port SEC(".rodata.hp_port");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_DEVMAP_HASH);

@@ -144,7 +144,8 @@ def _declarations(variables: list[Var]) -> Iterator[str]:
         if each.kind is Kind.POINTER:
             by_type["__u8"].append(f"*{each.name}~=~NULL")
         else:
-            by_type[c_type(each.width)].append(f"{each.name}~=~0")
+            is_flag = each.kind is Kind.VALIDITY and each.width == 1
+            by_type["hp_flag" if is_flag else c_type(each.width)].append(f"{each.name}~=~0")
     for type_, declarators in by_type.items():
         for line in wrap(", ".join(declarators), width=84, break_long_words=False):
             yield f"\t{type_} {line.rstrip(',').replace('~', ' ')};"

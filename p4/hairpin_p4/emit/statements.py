@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..ir import build
 from ..ir import statements as s
-from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Op, Read, Var
+from ..ir.expressions import WORD_WIDTH, Const, Expression, Kind, Lacks, Op, Read, Var
 from .expressions import c_address, c_call, c_expression
 
 
@@ -32,7 +32,7 @@ def c_comment(text: str) -> str:
 
 def _if(statement: s.If, depth: int) -> Iterator[str]:
     indent = "\t" * depth
-    head = f"if ({c_expression(statement.condition)})"
+    head = f"if ({_condition(statement)})"
     match statement.then, statement.otherwise:
         case [s.Assign() | s.Goto() | s.HandOn() | s.Finish() | s.Count() | s.Effect() as only], []:
             yield f"{indent}{head}"
@@ -42,13 +42,31 @@ def _if(statement: s.If, depth: int) -> Iterator[str]:
     yield from c_block(statement.then, depth + 1)
     rest = statement.otherwise
     while len(rest) == 1 and isinstance(link := rest[0], s.If):
-        yield f"{indent}}} else if ({c_expression(link.condition)}) {{"
+        yield f"{indent}}} else if ({_condition(link)}) {{"
         yield from c_block(link.then, depth + 1)
         rest = link.otherwise
     if rest:
         yield f"{indent}}} else {{"
         yield from c_block(rest, depth + 1)
     yield f"{indent}}}"
+
+
+def _condition(branch: s.If) -> str:
+    """Handing on is slow in any case, so the code is laid out for the packets that stay."""
+    text = c_expression(branch.condition)
+    then, otherwise = _hands_on(branch.then), _hands_on(branch.otherwise)
+    if then == otherwise or isinstance(branch.condition, Lacks):
+        return text
+    return f"HP_RARELY({text})" if then else f"HP_USUALLY({text})"
+
+
+def _hands_on(body: list[s.Statement]) -> bool:
+    match body:
+        case [*_, s.If(then=then, otherwise=otherwise)]:
+            return _hands_on(then) and _hands_on(otherwise)
+        case [*_, s.HandOn(tier=tier)]:
+            return tier != "host"
+    return False
 
 
 def _simple(statement: s.Statement) -> str:

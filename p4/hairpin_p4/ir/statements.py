@@ -38,6 +38,7 @@ class Goto(Statement):
 @dataclass
 class Label(Statement):
     label: str
+    ends_parser: bool = False
 
 
 @dataclass

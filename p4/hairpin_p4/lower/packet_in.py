@@ -101,7 +101,7 @@ class PacketIn:
                 out.body += (Label(block.span, label(name, rounds)) for name in order.looping)
                 self._fail("ParserTimeout")
             add_states(order.rest, 0)
-            out.add(Label(block.span, label("accept", 0)))
+            out.add(Label(block.span, label("accept", 0), ends_parser=True))
         code.past_stack = outer
 
     def _apply(self, call: tree.Call) -> Value:

@@ -90,8 +90,7 @@ class _Swapper:
             case Var() if value in self._raw:
                 return build.swap(self._raw[value])
             case Op(operator="==" | "!=", operands=sides) if value.operands[0].width > 8 and all(
-                _swaps_freely(side, self._carriers) and not isinstance(side, Const)
-                for side in sides
+                _swaps_freely(side, self._carriers) for side in sides
             ):
                 return build.binary(value.operator, *map(self._swapped, sides))
         return build.rebuild(value, self._plain)

@@ -9,6 +9,10 @@ from ..ir.expressions import Var
 
 def remove_dead_code(body: list[s.Statement]) -> list[s.Statement]:
     body, _ = _Liveness().block(body, set(), frozenset())
+    return without_unused_labels(body)
+
+
+def without_unused_labels(body: list[s.Statement]) -> list[s.Statement]:
     targets = {each.label for each in s.walk(body) if isinstance(each, s.Goto)}
     return _without_unused_labels(body, targets)
 
@@ -64,11 +68,11 @@ def _without_unused_labels(body: list[s.Statement], targets: set[str]) -> list[s
     kept = []
     for statement in body:
         if isinstance(statement, s.If):
-            statement.then = _without_unused_labels(statement.then, targets)
-            statement.otherwise = _without_unused_labels(statement.otherwise, targets)
-            if not statement.then:
-                inverted = build.invert(statement.condition)
-                statement = s.If(statement.span, inverted, statement.otherwise, [])
+            sides = statement.then, statement.otherwise
+            then, otherwise = (_without_unused_labels(each, targets) for each in sides)
+            statement = replace(statement, then=then, otherwise=otherwise)
+            if not then:
+                statement = s.If(statement.span, build.invert(statement.condition), otherwise, [])
         if not isinstance(statement, s.Label) or statement.label in targets:
             kept.append(statement)
     return kept

@@ -4,7 +4,9 @@ import socket
 
 from support.commands import ROOT
 
+from hairpin_daemon.tools import run
 from hairpin_offload.prefixes import Prefix
+from hairpin_traffic.beds import nics
 from hairpin_traffic.generators.base import Load
 from hairpin_traffic.jobs.base import Supplies
 from hairpin_traffic.namespaces import Cleanup
@@ -47,3 +49,21 @@ def test_ipvs_passes_the_check():
         assert (
             rig.trial(Point(experiment, experiment.cases[0], "ipvs"), Load(0.01, 500)).received == 5
         )
+
+
+def test_a_nics_rings_and_interrupts_are_set_and_restored(monkeypatch):
+    """With one CPU no affinity can change, so the writes are only watched."""
+    run("modprobe", "e1000e")
+    pins, before = [], run("ethtool", "-g", "eth0")
+    monkeypatch.setattr(nics, "_pin", lambda file, cpus: pins.append((file, cpus)))
+    experiment = Experiment(title="Rings", generator="scapy", vlan=["trunk"], ring=[512])
+    scenario = Scenario(testbed={"ports": "eth0", "peers": "eth1"}, experiment=[experiment])
+    with Cleanup() as cleanup:
+        rig = Rig(scenario, Supplies(RouteList(list(map(Prefix.parse, ROUTES))), "router"), cleanup)
+        point = Point(experiment, experiment.cases[0], "kernel")
+        assert rig.trial(point, Load(0.01, 500)).received == 5
+        assert rig.site(point).router.run("ethtool", "-g", "in0").count("\t512\n") == 2
+        vectors = [file for file, _ in pins]
+    assert (len(vectors), pins[3:]) == (3, [(file, "0\n") for file in vectors[::-1]])
+    assert run("ethtool", "-g", "eth0") == before
+    run("rmmod", "e1000e")

@@ -6,7 +6,7 @@ from support.card_router import card_counts, offload, warm
 from support.commands import eventually
 from support.twins import udp
 
-from hairpin_daemon import state
+from hairpin import running
 from hairpin_offload.check.jit import ask_port
 from hairpin_p4.errors import HairpinError
 
@@ -61,8 +61,8 @@ def test_a_counter_is_the_sum_of_both_tiers_past_32_bits(trunk):
         assert send(amount, small=1)
         assert not send(amount, drop=1)
     assert (card_counts(trunk)["sent"], card_counts(trunk)["dropped"]) == (9, 4)
-    assert trunk.ask("counter", name="C.bytes", index=2)["count"] == sum(sent) > 1 << 33
-    assert trunk.ask("counter", name="C.bytes", index=1)["count"] == 0
+    assert trunk.ask("counter", counter="C.bytes", index=2)["count"] == sum(sent) > 1 << 33
+    assert trunk.ask("counter", counter="C.bytes", index=1)["count"] == 0
 
 
 def test_what_the_card_does_not_finish_reaches_the_host_untouched(trunk):
@@ -73,7 +73,7 @@ def test_what_the_card_does_not_finish_reaches_the_host_untouched(trunk):
         trunk.ours.exchange_all([passed, handed_on], "in0")
         edited_once = passed[:15] + b"\x07" + passed[16:]
         assert [stack.recv(100), stack.recv(100)] == [edited_once, handed_on]
-    assert trunk.ask("counter", name="C.bytes", index=1)["count"] == 10
+    assert trunk.ask("counter", counter="C.bytes", index=1)["count"] == 10
 
 
 def test_offload_is_refused_at_the_line_of_p4_and_auto_says_why(trunk):
@@ -98,7 +98,9 @@ def test_a_table_write_returns_once_the_card_holds_nothing_stale(trunk):
 
     def reflect(length, host):
         prefix = (0x0A010203 >> 32 - length << 32 - length, length)
-        state.add("routes", {"protocol": 17, "dst": prefix}, "reflect", {"mac": host, "slot": 0})
+        running().add(
+            "routes", {"protocol": 17, "dst": prefix}, "reflect", {"mac": host, "slot": 0}
+        )
 
     def reflected_to():
         return [each.data[5] for each in trunk.ours.exchange(bytes(packet), "in0")]
@@ -111,5 +113,5 @@ def test_a_table_write_returns_once_the_card_holds_nothing_stale(trunk):
                 assert reflected_to() == [host]
                 warm(trunk, packet)
                 assert reflected_to() == [host]
-            state.remove("routes", {"protocol": 17, "dst": 0x0A010203})
+            running().remove("routes", {"protocol": 17, "dst": 0x0A010203})
             assert reflected_to() == [4]

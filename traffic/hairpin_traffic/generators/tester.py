@@ -166,5 +166,5 @@ class Tester:
     def _watch(self, site: Site) -> None:
         if site not in self._watched:
             for cable in site.cables:
-                self._program.attach(cable.far_end, "receive", until=site.cleanup)
+                self._program.attach(cable.far_end, "receive", until=site.cleanup, is_native=False)
             self._watched.add(site)

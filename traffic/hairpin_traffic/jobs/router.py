@@ -17,6 +17,7 @@ from hairpin_daemon.state import Number, State
 from hairpin_daemon.tools import find_tool, run
 from hairpin_offload.prefixes import Prefix
 from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import installed
 from hairpin_p4.toolchain import Backend, Toolchain
 
 from .. import lab
@@ -153,6 +154,18 @@ class _Offloaded(Hairpin, Offloaded):
     pass
 
 
+def handwritten(router: Build) -> Build:
+    """bpf/lab/router.bpf.c, which has the tables of router.p4."""
+    return replace(router, host_object=installed("lab/router.bpf.o").read_bytes().hex())
+
+
+class _Handwritten(Hairpin):
+    program = "router"
+
+    def build(self) -> Build:
+        return handwritten(super().build())
+
+
 class _Subset(Routing, P4Forwarder):
     program = "subset_router"
 
@@ -174,6 +187,7 @@ ROUTER = Job(
         "subset": _Subset,
         "generic": _Generic,
         "hairpin": Hairpin,
+        "handwritten": _Handwritten,
         "offloaded": _Offloaded,
         "redirect": Redirect,
     },

@@ -1,0 +1,47 @@
+"""The copies for each way through the parser, against the program without them."""
+
+import random
+
+import pytest
+from support.card_cases import Traffic
+
+import hairpin
+from hairpin_p4.driver import Phase, show_phase
+from hairpin_p4.optimise import specialise
+
+
+def test_the_router_tests_no_validity():
+    assert "_valid" not in show_phase("router", Phase.EMIT)
+
+
+@pytest.mark.parametrize("name", ["router", "filtered_router"])
+def test_the_copies_change_no_result(name, monkeypatch):
+    rng, traffic = random.Random(1), Traffic()
+    whole = [traffic.packet() for _ in range(300)]
+    packets = whole + [each[: rng.randrange(70)] for each in whole[:100]]
+
+    def results():
+        with hairpin.load(name) as router:
+            for vlan, is_ipv6 in ((0, 0), (0, 1), (10, 0), (10, 1)):
+                key = {"input_port": 1, "vlan": vlan, "is_ipv6": is_ipv6}
+                router.add(
+                    "interfaces",
+                    key,
+                    "receive",
+                    {"mac": whole[0][:6].hex(":"), "link": 1, "inspects": 1},
+                )
+            for at, net in enumerate(traffic.nets):
+                router.add(
+                    f"ipv{net.version}.routes", {"ip.dst": str(net)}, "via", {"next_hop": at}
+                )
+                hop = {"dst_mac": at, "src_mac": 7, "port": 1 + at % 2, "vlan": at % 3, "mtu": 1300}
+                router.add(
+                    "next_hops", {"next_hop": at}, "forward", hop | {"redirects_on": 0, "stale": 0}
+                )
+            return [router.run(each, 1) for each in packets]
+
+    copied = results()
+    monkeypatch.setattr(specialise, "MAX_COPIES", 0)
+    monkeypatch.setattr(specialise, "MAX_ENDING", 0)
+    assert copied == results()
+    assert {each.outcome for each in copied} >= {"tx", "redirect", "stack"}
