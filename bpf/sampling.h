@@ -32,6 +32,8 @@ HP_INLINE int hp_is_probe(void)
 }
 
 /* The daemon polls. Waking it would cost more than the packet. */
-#define hp_sample(...)                                                \
-	bpf_ringbuf_output(&hp_own_samples, (__u32[]){ __VA_ARGS__ }, \
-			   sizeof((__u32[]){ __VA_ARGS__ }), BPF_RB_NO_WAKEUP)
+#define hp_sample(...)                                                                         \
+	({                                                                                     \
+		__u32 sample[] = { __VA_ARGS__ }; /* not a literal, as those share no stack */ \
+		bpf_ringbuf_output(&hp_own_samples, sample, sizeof(sample), BPF_RB_NO_WAKEUP); \
+	})

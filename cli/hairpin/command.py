@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -23,6 +24,8 @@ for part in (programs, cards, router, tables, use_cases, labs, benchmarks):
 def main() -> None:
     # A routing table is millions of tuples, none in a cycle, for the collector to keep visiting.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as on standard error
     # Being told to end cleans up as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)

@@ -53,18 +53,9 @@ def preprocess(path: Path, include_dirs: Sequence[Path] = ()) -> Source:
     raise CompileError(diagnostics)
 
 
-def compile_bpf(c_file: Path, object_file: Path, port: Port) -> None:
-    _compile(
-        [
-            "-g",
-            "-DHP_NO_DEBUG",
-            *_options(port),
-            "-c",
-            c_file.absolute(),
-            "-o",
-            object_file.absolute(),
-        ]
-    )
+def compile_bpf(c_file: Path, object_file: Path, port: Port, stack_bytes: int = 512) -> None:
+    options = ["-g", "-DHP_NO_DEBUG", "-mllvm", f"-bpf-stack-size={stack_bytes}", *_options(port)]
+    _compile([*options, "-c", c_file.absolute(), "-o", object_file.absolute()])
 
 
 def compile_for_card(c_file: Path, object_file: Path) -> None:

@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -31,6 +31,8 @@ from .targets.profiles import Card
 from .toolchain import OWN, Backend, Frontend, Toolchain
 
 _RECURSION_LIMIT = 100_000
+# The verifier adds the frames of a call. The FIB tier's is the largest that a pipeline calls.
+_STACK_BYTES, _CALLEES_STACK_BYTES = 512, 128
 
 
 class Phase(StrEnum):
@@ -66,10 +68,10 @@ class Lowered:
     path: Path
     toolchain: Toolchain
 
-    def optimised(self, target: Target) -> Pipeline:
+    def optimised(self, target: Target, *, for_speed: bool = True) -> Pipeline:
         with reporting(self.source):
             if target is Target.NATIVE:
-                return optimise(for_host(self.pipeline, self.placement), for_speed=True)
+                return optimise(for_host(self.pipeline, self.placement), for_speed=for_speed)
             assert self.placement
             return with_one_exit(optimise(for_card(self.pipeline, self.placement)))
 
@@ -129,17 +131,20 @@ class Lowered:
         )
 
     def _build_for_host(self, built: Compiled, port: clang.Port) -> None:
-        pipeline = self.optimised(Target.NATIVE)
+        """Each attempt is slower code than the last, and needs less stack."""
 
-        def attempt(off_stack: bool) -> None:
+        def attempt(pipeline: Pipeline, *, off_stack: bool = False) -> None:
             text = emit_for_host(pipeline, samples=bool(self.placement), off_stack=off_stack)
             built.c_file.write_text(text, encoding="utf-8")
-            clang.compile_bpf(built.c_file, built.object_file, port)
+            stack_bytes = _STACK_BYTES if off_stack else _STACK_BYTES - _CALLEES_STACK_BYTES
+            clang.compile_bpf(built.c_file, built.object_file, port, stack_bytes)
 
-        try:
-            attempt(off_stack=False)
-        except clang.StackOverflowError:
-            attempt(off_stack=True)
+        with suppress(clang.StackOverflowError):
+            return attempt(self.optimised(Target.NATIVE))
+        single_copy = self.optimised(Target.NATIVE, for_speed=False)
+        with suppress(clang.StackOverflowError):
+            return attempt(single_copy)
+        return attempt(single_copy, off_stack=True)
 
 
 def lower_program(

@@ -48,9 +48,8 @@ def report(builds, tmp_path_factory, request):
         "--tb=short",
         f"--junitxml={SHARED}/report.xml",
     ]
-    output = (
-        replace(machine, modules=(), nics=["e1000e"] * 2).run(command, shared, seconds=3600).stdout
-    )
+    with_nics = replace(machine, modules=machine.kernel.module_files("e1000e"), nics=["e1000e"] * 2)
+    output = with_nics.run(command, shared, seconds=3600).stdout
     assert (shared / "report.xml").exists(), output
     return {
         case.get("name"): case for case in ElementTree.parse(shared / "report.xml").iter("testcase")

@@ -2,16 +2,19 @@
 
 import json
 import re
+import struct
 import subprocess
 import sysconfig
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from support.programs import program
 
 from hairpin import compile_program
 from hairpin_daemon.stf import run_test
-from hairpin_p4.driver import Phase, show_phase
+from hairpin_p4.driver import Phase, Target, lower_program, show_phase
 from hairpin_p4.files import installed
+from hairpin_p4.targets.profiles import Card
 
 SHIPPED = sorted(installed("programs").glob("*.p4"))
 
@@ -112,3 +115,16 @@ def test_generated_c_has_no_warnings(path, port, tmp_path):
     built = compile_program(path, tmp_path, target="nfp" if port == "card" else "native")
     result = subprocess.run([*command, built.c_file], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_behind_a_card_the_stack_has_room_for_the_fib_tier(tmp_path):
+    """The verifier adds up the frames of a call, each rounded to 32 bytes."""
+    built = lower_program("router", card=Card()).build(tmp_path, Target.NATIVE)
+    assert "_valid" not in built.c_file.read_text()
+    frames = []
+    with built.object_file.open("rb") as file:
+        for section in map(ELFFile(file).get_section_by_name, ("xdp", ".text")):
+            steps = struct.iter_unpack("<BBhi", section.data())
+            offsets = [offset for _, registers, offset, _ in steps if 10 in divmod(registers, 16)]
+            frames.append(-(min(offsets) // 32) * 32)
+    assert 0 < min(frames) <= sum(frames) <= 512

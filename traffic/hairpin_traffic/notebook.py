@@ -75,7 +75,8 @@ class Notebook:
         )
 
     def _labels(self, case: Case) -> Labels:
-        return {name: getattr(case, name) for name in self._experiment.axes}
+        values = {name: getattr(case, name) for name in self._experiment.axes}
+        return {name: value for name, value in values.items() if value is not None}
 
     def _valid(self, series: _Series) -> dict[int, float]:
         """By round. None is, if the generator limited half of them or more."""

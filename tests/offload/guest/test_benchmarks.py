@@ -53,7 +53,6 @@ def test_ipvs_passes_the_check():
 
 def test_a_nics_rings_and_interrupts_are_set_and_restored(monkeypatch):
     """With one CPU no affinity can change, so the writes are only watched."""
-    run("modprobe", "e1000e")
     pins, before = [], run("ethtool", "-g", "eth0")
     monkeypatch.setattr(nics, "_pin", lambda file, cpus: pins.append((file, cpus)))
     experiment = Experiment(title="Rings", generator="scapy", vlan=["trunk"], ring=[512])
@@ -66,4 +65,3 @@ def test_a_nics_rings_and_interrupts_are_set_and_restored(monkeypatch):
         vectors = [file for file, _ in pins]
     assert (len(vectors), pins[3:]) == (3, [(file, "0\n") for file in vectors[::-1]])
     assert run("ethtool", "-g", "eth0") == before
-    run("rmmod", "e1000e")

@@ -68,6 +68,8 @@ class Tester:
             with namespace.entered():
                 self._program.attach(f"hp.{name}.x", "pump")
         self._pump = Pollers(namespace, "hp.pump.x")
+        # Kept, as closing one takes the kernel longer than many a trial.
+        self._seeder = cleanup.enter_context(packet_socket(namespace, "hp.seed", listens=False))
 
     @contextmanager
     def counting(
@@ -119,9 +121,9 @@ class Tester:
 
     def seed(self, frames: list[bytes], cpu: int) -> None:
         """Into the queue that the CPU sends to."""
-        with placed(cpu), packet_socket(self.namespace, "hp.seed", listens=False) as sender:
+        with placed(cpu):
             for frame in frames:
-                sender.send(frame)
+                self._seeder.send(frame)
 
     @contextmanager
     def pushing(self, lane: Lane, stream: Stream, options: Options, cpu: int) -> Iterator[Xsk]:
