@@ -79,10 +79,15 @@ class Nic:
             for name, state in re.findall(r"^\s*([\w-]+): (on|off)$", shown, re.MULTILINE)
         }
         wanted = dict.fromkeys(_TAGS, "off") | {"rx-gro": "on"}
-        for name, state in wanted.items():
-            if changeable.get(name, state) != state:
-                self._cleanup.callback(self._ethtool, "--features", name, changeable[name])
-                self._ethtool("--features", name, state)
+        names = [name for name, state in wanted.items() if changeable.get(name, state) != state]
+
+        # All at once, as some drivers tie one to another.
+        def apply(states: dict[str, str]) -> None:
+            self._ethtool("--features", *(word for name in names for word in (name, states[name])))
+
+        if names:
+            self._cleanup.callback(apply, changeable)
+            apply(wanted)
 
     def pin_interrupts(self, cpus: Sequence[int]) -> None:
         # A virtio interface's are its parent's.
