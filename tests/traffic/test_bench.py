@@ -76,6 +76,14 @@ def test_the_four_vlan_cases_and_the_trunk(tmp_path):
         assert [rig.ready(point)[0].growth for point in points[:5]] == [0, -4, 4, 0, 0]
 
 
+def test_a_short_stream_meets_nothing_of_a_long_one_before_it(tmp_path):
+    keys = 'forwarders = "fib"; destinations = [65536, 1]; family = [4, 6]'
+    with rig_of(write_scenario(tmp_path, keys)) as (rig, (long, _, _, short)):
+        for point in (long, short) * 3:
+            tally = rig.trial(point, Load(0.02))
+            assert tally.received == tally.sent
+
+
 def test_two_cores_each_get_their_share(tmp_path):
     cpus = sorted(os.sched_getaffinity(0))[:2] * 2
     with rig_of(

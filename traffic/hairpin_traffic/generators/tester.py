@@ -40,7 +40,7 @@ class _Settings(ctypes.Structure):
     )
 
 
-_QUEUE = np.dtype({"names": ["received", "sent_again"], "formats": ["u8", "u8"], "itemsize": 64})
+_QUEUE = np.dtype([("received", "u8"), ("sent_again", "u8"), ("rest", "u8", 6)])
 _STATE = np.dtype(
     [
         ("settings", np.uint8, 64),

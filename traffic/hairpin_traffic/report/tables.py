@@ -58,13 +58,11 @@ def conditions(findings: Findings) -> str:
 def figure_tables(findings: Findings) -> Iterator[Table]:
     for metric, rows in by_metric(findings).items():
         varied = varying([row.case for row in rows])
-        rivals = list(dict.fromkeys(at.to for at in findings.ratios if at.metric == metric))
-        headings = ["Case", "Forwarder", ">Median", ">Quartiles"]
-        headings += [*(f">Times {rival}" for rival in rivals), "Source"]
+        headings = ["Case", "Forwarder", ">Median", ">Quartiles", "Ratios", "Source"]
         cases = [row.case for row in rows]
         lines = []
         for row in sorted(rows, key=lambda at: (cases.index(at.case), at.provenance != "measured")):
-            ratios = {each.to: interval(each) for each in ratios_of(findings, row)}
+            ratios = (f"{interval(each)} times {each.to}" for each in ratios_of(findings, row))
             spread = f"{number(row.lower_quartile)} to {number(row.upper_quartile)}"
             lines.append(
                 [
@@ -72,7 +70,7 @@ def figure_tables(findings: Findings) -> Iterator[Table]:
                     row.forwarder,
                     number(row.median),
                     spread if len(set(row.samples)) > 1 else "",
-                    *(ratios.get(rival, "") for rival in rivals),
+                    "\n".join(ratios),
                     LIMITED if row.limited else row.provenance,
                 ]
             )
