@@ -139,11 +139,13 @@ class Lowered:
             stack_bytes = _STACK_BYTES if off_stack else _STACK_BYTES - _CALLEES_STACK_BYTES
             clang.compile_bpf(built.c_file, built.object_file, port, stack_bytes)
 
+        fast = self.optimised(Target.NATIVE)
         with suppress(clang.StackOverflowError):
-            return attempt(self.optimised(Target.NATIVE))
-        single_copy = self.optimised(Target.NATIVE, for_speed=False)
-        with suppress(clang.StackOverflowError):
-            return attempt(single_copy)
+            return attempt(fast)
+        single_copy = self.optimised(Target.NATIVE, for_speed=False) if fast.has_copies else fast
+        if fast.has_copies:
+            with suppress(clang.StackOverflowError):
+                return attempt(single_copy)
         return attempt(single_copy, off_stack=True)
 
 

@@ -225,6 +225,8 @@ class Pipeline:
     """Whether a port is a number that the operator chooses, and not an interface's index."""
     replica: list[Statement] = field(default_factory=list)
     """Runs on each copy of a packet whose verdict was REPLICATE, at the port that has the copy."""
+    has_copies: bool = False
+    """Whether the optimiser has given each way through the parser its own code."""
     events: list[Event] = field(default_factory=list)
     warnings: list[ProgramError] = field(default_factory=list)
 

@@ -14,17 +14,20 @@ from .wide import split_wide_values
 
 def optimise(pipeline: Pipeline, *, for_speed: bool = False) -> Pipeline:
     """Or else for size, which is what a card lacks."""
-    body, replica = (
-        _optimise(each, pipeline, for_speed) for each in (pipeline.body, pipeline.replica)
-    )
-    return replace(pipeline, body=body, replica=replica)
-
-
-def _optimise(body: list[Statement], pipeline: Pipeline, for_speed: bool) -> list[Statement]:
     # First, as it moves operands out of && and ?:, which is unsafe once they read the packet.
-    body = split_wide_values(replace(pipeline, body=body))
+    body, replica = (
+        split_wide_values(replace(pipeline, body=each))
+        for each in (pipeline.body, pipeline.replica)
+    )
+    copies = None
     if for_speed:
-        body = specialise.copy_by_headers(body, pipeline.names)
+        body = specialise.with_own_endings(body)
+        copies = specialise.copy_by_headers(body, pipeline.names)
+    body, replica = (_simplify(each, pipeline) for each in (copies or body, replica))
+    return replace(pipeline, body=body, replica=replica, has_copies=bool(copies))
+
+
+def _simplify(body: list[Statement], pipeline: Pipeline) -> list[Statement]:
     body, companions = propagate(body, pipeline.names)
     body = remove_dead_code(body)
     body = merge_bounds_checks(body)

@@ -18,18 +18,19 @@ MAX_STATEMENTS = 6000
 MAX_ENDING = 40
 
 
-def copy_by_headers(body: list[s.Statement], names: s.Names) -> list[s.Statement]:
-    body = _with_own_endings(without_unused_labels(body))
+def copy_by_headers(body: list[s.Statement], names: s.Names) -> list[s.Statement] | None:
+    """None if there is one way, or if there are too many."""
     ends = (at for at, each in enumerate(body) if isinstance(each, s.Label) and each.ends_parser)
     if (end := next(ends, None)) is None:
-        return body
+        return None
     copier = _Copier(body, end, names)
     copies, size = copier.ways_from(0), sum(1 for _ in s.walk(body[end:]))
-    return copier.program() if 1 < copies <= min(MAX_COPIES, MAX_STATEMENTS // size) else body
+    return copier.program() if 1 < copies <= min(MAX_COPIES, MAX_STATEMENTS // size) else None
 
 
-def _with_own_endings(body: list[s.Statement]) -> list[s.Statement]:
+def with_own_endings(body: list[s.Statement]) -> list[s.Statement]:
     """The same for the two sides of a last branch that adds or removes a header."""
+    body = without_unused_labels(body)
     for at in reversed(range(len(body))):
         branch, ending = body[at], body[at + 1 :]
         if isinstance(branch, s.Label) or sum(1 for _ in s.walk(ending)) > MAX_ENDING:
