@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from hairpin_daemon.client import require_root
 from hairpin_daemon.entries import is_mac
@@ -142,6 +141,8 @@ def _read(
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """On standard error. It is drawn only between trials, so that it takes no CPU from one."""
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not errors.is_terminal:
         yield lambda text, done, total: errors.print(f"[{done + 1}/{total}] {text}")
