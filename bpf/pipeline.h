@@ -127,9 +127,9 @@ HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 	return verdict;
 }
 
-#define HP_PROGRAM(pipeline)                          \
+#define HP_XDP_FUNCTION(name, pipeline)               \
 	SEC("xdp")                                    \
-	int hp_main(struct xdp_md *ctx)               \
+	int name(struct xdp_md *ctx)                  \
 	{                                             \
 		__u32 port = 0;                       \
 		__u32 outcome = pipeline(ctx, &port); \
@@ -137,3 +137,5 @@ HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 		return hp_finish(ctx, outcome, port); \
 	}                                             \
 	_Static_assert(1, "takes the semicolon")
+
+#define HP_PROGRAM(pipeline) HP_XDP_FUNCTION(hp_main, pipeline)

@@ -30,6 +30,11 @@ def address(version: int, network: int, host: int) -> str:
     return f"198.18.{network}.{host}" if version == 4 else f"2001:2:0:{network}::{host}"
 
 
+def far_sender(version: int) -> str:
+    """On none of the lab's networks."""
+    return address(version, 99, 2)
+
+
 def mac(network: int, host: int) -> str:
     return f"02:00:00:00:{network:02x}:{host:02x}"
 

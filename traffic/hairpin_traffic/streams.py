@@ -107,7 +107,7 @@ def udp_stream(
     is_timed: bool = False,
 ) -> Stream:
     """As in RFC 2544, a size includes the check sequence and no tag. Headers may need more."""
-    elsewhere = lab.address(case.family, 99, 2)
+    elsewhere = lab.far_sender(case.family)
     headers = (IP if case.family == 4 else IPv6)(src=elsewhere, dst=elsewhere)
     headers /= UDP(sport=PORT, dport=PORT, chksum=0)
     link = Ether(dst=to_mac, src=SOURCE_MAC)

@@ -69,7 +69,7 @@ def _watcher(
     site: Site, attached: AttachedProgram, prefix: Prefix, host: int
 ) -> Callable[[], bool]:
     """A test of whether the program sends a host of the prefix to the new gateway."""
-    source = lab.address(prefix.version, 99, 2)
+    source = lab.far_sender(prefix.version)
     (frame,) = udp_frames(site.feed.mac, source, [prefix.host(host)])
     wanted = lab.mac(lab.OUT_VLAN, _NEW_GATEWAY)
     return lambda: attached.edit(frame)[:6].hex(":") == wanted

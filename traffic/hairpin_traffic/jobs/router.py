@@ -99,12 +99,9 @@ class Hairpin(Routing, P4Forwarder):
         return self.site.setup.vlan == "none" or self.site.has_vlans
 
     def start(self, cleanup: ExitStack) -> None:
-        build = self.build()
-        if not any(each["role"] for each in json.loads(build.manifest)["tables"]) and (
-            self._follows_linux
-        ):
-            raise HairpinError('the program does not follow Linux: give it job = "program"')
         if self._follows_linux:
+            if not any(each["role"] for each in json.loads(self.build().manifest)["tables"]):
+                raise HairpinError('the program does not follow Linux: give it job = "program"')
             self.site.load_routes(self.table)
         super().start(cleanup)
 
