@@ -28,9 +28,15 @@ HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
 	return (__u8 *)(long)ctx->data;
 }
 
+/* Or clang would load through one of two addresses, and the verifier refuses a moved context. */
+HP_INLINE __u32 hp_arrival(const struct xdp_md *ctx)
+{
+	return HP_ONCE(ctx->ingress_ifindex);
+}
+
 HP_INLINE __u32 hp_ingress(const struct xdp_md *ctx)
 {
-	return hp_port.ifindex && !hp_port.is_bond ? hp_port.number : ctx->ingress_ifindex;
+	return hp_port.ifindex && !hp_port.is_bond ? hp_port.number : hp_arrival(ctx);
 }
 
 HP_INLINE __u32 hp_length(struct xdp_md *ctx)
@@ -59,7 +65,7 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 	} else if (outcome >= HP_OUTCOME_STACK) {
 		verdict = XDP_PASS;
 	} else if (!hp_port.is_isolated &&
-		   (port = hp_fib_forward(ctx, hp_port.ifindex ?: ctx->ingress_ifindex))) {
+		   (port = hp_fib_forward(ctx, hp_port.ifindex ?: hp_arrival(ctx)))) {
 		verdict = bpf_redirect_map(&hp_ports, port, XDP_ABORTED);
 	} else {
 		outcome += HP_OUTCOME_STACK - HP_OUTCOME_FIB;

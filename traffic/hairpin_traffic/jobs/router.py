@@ -4,6 +4,7 @@ import json
 import socket
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 
 from scapy.layers.inet import IP
@@ -18,6 +19,7 @@ from hairpin_daemon.tools import find_tool, run
 from hairpin_offload.prefixes import Prefix
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
+from hairpin_p4.manifest import Manifest
 from hairpin_p4.toolchain import Backend, Toolchain
 
 from .. import lab
@@ -98,20 +100,25 @@ class Hairpin(Routing, P4Forwarder):
     def _follows_linux(self) -> bool:
         return self.site.setup.vlan == "none" or self.site.has_vlans
 
+    @cached_property
+    def _roles(self) -> dict[str, Manifest]:
+        tables = json.loads(super().build().manifest)["tables"]
+        return {each["role"]: each for each in tables if each["role"]}
+
     def start(self, cleanup: ExitStack) -> None:
-        if self._follows_linux:
-            if not any(each["role"] for each in json.loads(self.build().manifest)["tables"]):
-                raise HairpinError('the program does not follow Linux: give it job = "program"')
+        if not self._follows_linux:
+            self.note = "this kernel has no 802.1Q, so the benchmark itself filled the tables"
+        elif self._roles:
             self.site.load_routes(self.table)
+        else:
+            raise HairpinError('the program does not follow Linux: give it job = "program"')
         super().start(cleanup)
 
     def build(self) -> Build:
         build = super().build()
         if self._follows_linux:
             return build
-        self.note = "this kernel has no 802.1Q, so the benchmark itself filled the tables"
         manifest = json.loads(build.manifest)
-        self._roles = {each["role"]: dict(each) for each in manifest["tables"]}
         for each in (*manifest["tables"], *manifest["counters"]):
             each["role"] = None
         return replace(build, manifest=json.dumps(manifest))
