@@ -1,5 +1,23 @@
 cmake_minimum_required(VERSION 3.20)
-project(hairpin C)
+project(hairpin NONE)
+
+# All that is missing in one message, so that one command mends it.
+function(require)
+    foreach(found IN LISTS ARGN)
+        if(NOT ${found})
+            message(FATAL_ERROR "Building Hairpin needs system packages:\n"
+                "  apt install clang-19 gcc libbpf-dev libjansson-dev libmnl-dev libpcap-dev "
+                "libxdp-dev libxxhash-dev pkg-config")
+        endif()
+    endforeach()
+endfunction()
+
+include(CheckLanguage)
+check_language(C)
+find_package(PkgConfig)
+find_program(CLANG clang-19)
+require(CMAKE_C_COMPILER PKG_CONFIG_FOUND CLANG)
+enable_language(C)
 
 option(HAIRPIN_CHECKS "Build for the tests, under sanitizers, and not for the wheel" OFF)
 
@@ -13,15 +31,10 @@ if(HAIRPIN_CHECKS)
     add_link_options(${SANITIZERS})
 endif()
 
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(SYSTEM IMPORTED_TARGET libbpf libmnl jansson libxxhash)
 pkg_check_modules(PCAP IMPORTED_TARGET libpcap)
 pkg_check_modules(XDP IMPORTED_TARGET libxdp libbpf)
-find_program(CLANG clang-19)
-if(NOT SYSTEM_FOUND OR NOT PCAP_FOUND OR NOT XDP_FOUND OR NOT CLANG)
-    message(FATAL_ERROR "apt install clang-19 libbpf-dev libjansson-dev libmnl-dev libpcap-dev "
-        "libxdp-dev libxxhash-dev")
-endif()
+require(SYSTEM_FOUND PCAP_FOUND XDP_FOUND)
 
 # The writers of the host's and the card's tables, which Python also calls.
 file(GLOB LIBRARY_SOURCES CONFIGURE_DEPENDS cache-daemon/lib/*.c cache-daemon/card/*.c)

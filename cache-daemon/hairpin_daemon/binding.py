@@ -14,7 +14,8 @@ from functools import cache
 from typing import TypeVar
 
 from hairpin_p4.errors import HairpinError
-from hairpin_p4.files import installed
+
+from .tools import own_binary
 
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "hp_error": (c_char_p, []),
@@ -53,7 +54,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
 
 @cache
 def library() -> ctypes.CDLL:
-    loaded = ctypes.CDLL(str(installed("libhairpin.so")))
+    loaded = ctypes.CDLL(own_binary("libhairpin.so"))
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments

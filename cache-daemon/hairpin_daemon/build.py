@@ -1,13 +1,28 @@
-"""Compiles what the daemon is to run: the host's program and, for nfp ports, the card's."""
+"""Compiles what the daemon is to run: the host's program and, for nfp ports, the card's.
 
-from dataclasses import dataclass
+The last build of each name is kept in the user's cache, as a router starts far more often than its
+program changes. It is used only if the preprocessed source and the compiler are still the same.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
-from hairpin_p4.driver import Target, lower_program
+from platformdirs import user_cache_path
+
+from hairpin_p4 import clang
 from hairpin_p4.errors import CompileError, HairpinError
+from hairpin_p4.files import find_program, installed
 from hairpin_p4.targets.profiles import Card
-from hairpin_p4.toolchain import OWN, Toolchain
+from hairpin_p4.toolchain import OWN, Target, Toolchain
+
+if TYPE_CHECKING:
+    from hairpin_p4.driver import Lowered
 
 
 @dataclass(frozen=True)
@@ -27,10 +42,30 @@ class Build:
 def build_program(
     program: str | Path, toolchain: Toolchain = OWN, card: Card | None = None
 ) -> Build:
-    lowered = lower_program(program, toolchain, card)
+    path = find_program(program)
+    file = user_cache_path("hairpin") / "builds" / f"{_digest(path.stem, card)}.json"
+    # The user's p4c may have changed unseen.
+    can_keep = (toolchain.frontend, toolchain.backend) == (OWN.frontend, OWN.backend)
+    if can_keep:
+        with suppress(OSError, ValueError):
+            kept = json.loads(file.read_bytes())
+            if kept["inputs"] == _inputs(clang.preprocess(path, toolchain.include_dirs).text):
+                return Build(**kept["build"])
+
+    from hairpin_p4.driver import lower_program
+
+    lowered = lower_program(path, toolchain, card)
+    build = _build(lowered)
+    # A warning is to be seen at every start.
+    if can_keep and not lowered.pipeline.warnings:
+        _keep(file, json.dumps({"inputs": _inputs(lowered.source.text), "build": asdict(build)}))
+    return build
+
+
+def _build(lowered: "Lowered") -> Build:
     card_object = refusal = None
     with TemporaryDirectory() as folder:
-        if card:
+        if lowered.placement:
             try:
                 lowered.require_offload()
                 card_object = lowered.build(Path(folder), Target.NFP).object_file.read_bytes().hex()
@@ -39,3 +74,27 @@ def build_program(
         host = lowered.build(Path(folder), Target.NATIVE)
         host_object = host.object_file.read_bytes().hex()
         return Build(host.manifest_file.read_text(), host_object, card_object, refusal)
+
+
+def _keep(file: Path, text: str) -> None:
+    """Whole or not at all. A router starts just as well with a read-only home."""
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=file.parent) as scratch:
+            Path(scratch, file.name).write_text(text)
+            Path(scratch, file.name).replace(file)
+
+
+def _inputs(source: str) -> str:
+    return _digest(source, _compiler_digest())
+
+
+@cache
+def _compiler_digest() -> str:
+    compiler = Path(clang.__file__).parent
+    files = [*compiler.rglob("*.py"), *compiler.rglob("*.lark"), *installed("bpf").rglob("*.h")]
+    return _digest(*(each.read_text() for each in sorted([*files, Path(__file__)])))
+
+
+def _digest(*parts: object) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()[:32]

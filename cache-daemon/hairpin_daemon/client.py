@@ -16,13 +16,12 @@ from tempfile import TemporaryFile
 from typing import Any, NoReturn
 
 from hairpin_p4.errors import HairpinError
-from hairpin_p4.files import installed
 from hairpin_p4.targets.profiles import Card
 from hairpin_p4.toolchain import OWN, Backend, Toolchain
 
-from .build import Build
-from .build import build_program as build_program
+from .build import Build, build_program
 from .drivers import driver_of
+from .tools import own_binary
 
 RUN_DIR = Path("/run/hairpin")
 
@@ -162,7 +161,7 @@ def _command() -> list[str]:
     RUN_DIR.mkdir(exist_ok=True)
     RUN_DIR.chmod(0o755)
     # The tests put a build with sanitizers in its place.
-    return [os.environ.get("HAIRPIND", str(installed("hairpind"))), str(socket_path())]
+    return [os.environ.get("HAIRPIND") or own_binary("hairpind"), str(socket_path())]
 
 
 def _configure(interfaces: Sequence[str], options: Options, build: Build | None = None) -> Report:

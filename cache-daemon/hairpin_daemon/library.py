@@ -9,16 +9,18 @@ from ctypes import byref, c_uint32, c_uint64
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import SupportsBytes
+from typing import TYPE_CHECKING, SupportsBytes
 
-from hairpin_p4.driver import Lowered, Target, lower_program
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.manifest import Manifest
-from hairpin_p4.toolchain import OWN, Toolchain
+from hairpin_p4.toolchain import OWN, Target, Toolchain
 
 from .binding import checked, library
 from .client import Report, require_root
 from .state import State
+
+if TYPE_CHECKING:
+    from hairpin_p4.driver import Lowered
 
 MAX_PACKET_BYTES = 3000
 
@@ -114,7 +116,7 @@ class LoadedProgram(State):
 
 
 @contextmanager
-def load_copy(lowered: Lowered) -> Iterator[Copy]:
+def load_copy(lowered: "Lowered") -> Iterator[Copy]:
     require_root("running a program in the kernel")
     with TemporaryDirectory() as folder:
         built = lowered.build(Path(folder), Target.NATIVE, for_test=True)
@@ -130,5 +132,7 @@ def load_copy(lowered: Lowered) -> Iterator[Copy]:
 
 @contextmanager
 def load(program: str | Path, toolchain: Toolchain = OWN) -> Iterator[LoadedProgram]:
+    from hairpin_p4.driver import lower_program
+
     with load_copy(lower_program(program, toolchain)) as copy:
         yield LoadedProgram(copy)

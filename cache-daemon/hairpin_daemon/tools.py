@@ -1,13 +1,15 @@
-"""Running the system's own network tools."""
+"""Running other programs, and naming the package of one that is missing."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from functools import cache
+from typing import Any
 
 from hairpin_p4.errors import HairpinError, MissingToolError
-
-from .client import Report
+from hairpin_p4.files import installed
 
 _PACKAGES = {
     "busybox": "busybox-static",
@@ -16,6 +18,7 @@ _PACKAGES = {
     "dpdk-testpmd": "dpdk-dev",
     "insmod": "kmod",
     "ip": "iproute2",
+    "ldd": "libc-bin",
     "modprobe": "kmod",
     "nft": "nftables",
     "perf": "linux-perf",
@@ -37,6 +40,28 @@ def find_tool(name: str) -> str:
     return path
 
 
+@cache
+def own_binary(name: str) -> str:
+    """A wheel may have been built on a machine with libraries that this one lacks."""
+    path = str(installed(name))
+    if missing := re.findall(r"(\S+)\.so\.(\S+) => not found", run("ldd", path)):
+        # Debian names a library's package after its soname.
+        packages = " ".join(sorted(set(map("".join, missing))))
+        raise MissingToolError(
+            f"{name} needs libraries that are not installed: apt install {packages}"
+        )
+    return path
+
+
+def ending_with_us(signal: str = "KILL") -> list[str]:
+    """The start of a command that must not outlive this thread, however that ends."""
+    return [find_tool("setpriv"), "--pdeathsig", signal]
+
+
+def on_cpu(cpu: int) -> list[str]:
+    return [find_tool("taskset"), "--cpu-list", str(cpu)]
+
+
 def run(tool: str, *arguments: str, stdin: str = "") -> str:
     """Ctrl-C does not reach the tool, so that a clean-up is not cut short by a second one."""
     result = subprocess.run(
@@ -53,6 +78,6 @@ def run(tool: str, *arguments: str, stdin: str = "") -> str:
     return result.stdout
 
 
-def ip_json(*arguments: str) -> list[Report]:
-    listed: list[Report] = json.loads(run("ip", "-json", *arguments) or "[]")
+def ip_json(*arguments: str) -> list[dict[str, Any]]:
+    listed: list[dict[str, Any]] = json.loads(run("ip", "-json", *arguments) or "[]")
     return listed

@@ -2,8 +2,8 @@
 
 from hairpin_daemon.library import LoadedProgram, Result
 from hairpin_daemon.state import State, running
-from hairpin_p4.driver import Compiled
 from hairpin_p4.errors import CompileError, HairpinError
+from hairpin_p4.toolchain import Compiled
 
 from .api import compile_program, load
 

@@ -5,9 +5,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from hairpin_daemon import library
-from hairpin_p4.driver import Compiled, Target, lower_program
 from hairpin_p4.targets.profiles import Card
-from hairpin_p4.toolchain import Backend, Frontend, Toolchain
+from hairpin_p4.toolchain import Compiled, Target, Toolchain
 
 
 def compile_program(
@@ -20,8 +19,10 @@ def compile_program(
     backend: str = "hairpin",
 ) -> Compiled:
     """Write NAME.bpf.c, NAME.bpf.o and NAME.json."""
+    from hairpin_p4.driver import lower_program
+
     card = Card() if Target(target) is Target.NFP else None
-    lowered = lower_program(program, _toolchain(include_dirs, frontend, backend), card)
+    lowered = lower_program(program, Toolchain.of(include_dirs, frontend, backend), card)
     return lowered.build(Path(output_dir), Target(target))
 
 
@@ -33,8 +34,4 @@ def load(
     backend: str = "hairpin",
 ) -> AbstractContextManager[library.LoadedProgram]:
     """Compile a program, and hold it in the kernel for as long as the `with` lasts. Needs root."""
-    return library.load(program, _toolchain(include_dirs, frontend, backend))
-
-
-def _toolchain(include_dirs: Sequence[str | Path], frontend: str, backend: str) -> Toolchain:
-    return Toolchain(tuple(map(Path, include_dirs)), Frontend(frontend), Backend(backend))
+    return library.load(program, Toolchain.of(include_dirs, frontend, backend))

@@ -14,6 +14,7 @@ from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import prepare_folder
 from hairpin_p4.source import suggestion
 
+from . import completion
 from .common import PROGRAM_HELP, Json, Routes, console, print_json, table
 
 if TYPE_CHECKING:
@@ -22,7 +23,12 @@ if TYPE_CHECKING:
     from hairpin_traffic.scenario import Scenario
 
 ScenarioName = Annotated[
-    str, typer.Argument(metavar="[SCENARIO]", help="A TOML file, or the name of a shipped one.")
+    str,
+    typer.Argument(
+        metavar="[SCENARIO]",
+        help="A TOML file, or the name of a shipped one.",
+        autocompletion=completion.scenarios,
+    ),
 ]
 Only = Annotated[
     list[str] | None, typer.Option(metavar="TITLE", help="Take only the experiments so named.")

@@ -11,7 +11,7 @@ from hairpin_p4.files import prepare_folder
 from hairpin_p4.targets.profiles import MAX_CACHE_SIZE, Card
 from hairpin_p4.toolchain import Frontend, Toolchain
 
-from . import card_views
+from . import card_views, completion
 from .common import (
     CacheSize,
     FrontendOption,
@@ -34,7 +34,12 @@ app = typer.Typer()
 @app.command()
 def check(
     program: Annotated[
-        str, typer.Argument(metavar="PROGRAM", help="A P4 program, or an XDP object file (.o).")
+        str,
+        typer.Argument(
+            metavar="PROGRAM",
+            help="A P4 program, or an XDP object file (.o).",
+            autocompletion=completion.programs,
+        ),
     ],
     jit: Annotated[
         bool, typer.Option("--jit", help="Also ask the driver: a card's, or the virtual card's.")
@@ -55,7 +60,7 @@ def check(
     with progress_shown() as progress:
         report = check(
             program,
-            Toolchain(tuple(include or ()), frontend),
+            Toolchain.of(include, frontend),
             card,
             jit_progress=progress if jit else None,
         )

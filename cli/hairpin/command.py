@@ -7,12 +7,13 @@ from io import TextIOWrapper
 
 import typer
 
-from hairpin_p4.errors import HairpinError
+from hairpin_p4.errors import CompileError, HairpinError
 
 from . import benchmarks, cards, labs, programs, router, tables, use_cases
 
 app = typer.Typer(
     help="P4 on XDP: compile and test programs, route with them, and measure them.",
+    epilog="Example: sudo hairpin bench quick -o results",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -32,6 +33,5 @@ def main() -> None:
     try:
         app(prog_name="hairpin")
     except HairpinError as error:
-        is_diagnostic = hasattr(error, "diagnostics")
-        print(error if is_diagnostic else f"hairpin: {error}", file=sys.stderr)
+        print(error if isinstance(error, CompileError) else f"hairpin: {error}", file=sys.stderr)
         sys.exit(1)

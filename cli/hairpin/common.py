@@ -14,10 +14,19 @@ from rich.table import Table
 from hairpin_p4.targets.profiles import MAX_CACHE_SIZE, Card, find_profile
 from hairpin_p4.toolchain import Backend, Frontend
 
+from . import completion
+
 PROGRAM_HELP = "A P4 file, or the name of a shipped program."
 
-Program = Annotated[str, typer.Argument(metavar="PROGRAM", help=PROGRAM_HELP)]
-ProgramOption = Annotated[str, typer.Option("--program", metavar="PROGRAM", help=PROGRAM_HELP)]
+Program = Annotated[
+    str, typer.Argument(metavar="PROGRAM", help=PROGRAM_HELP, autocompletion=completion.programs)
+]
+ProgramOption = Annotated[
+    str,
+    typer.Option(
+        "--program", metavar="PROGRAM", help=PROGRAM_HELP, autocompletion=completion.programs
+    ),
+]
 IncludeDirs = Annotated[
     list[Path] | None, typer.Option("-I", metavar="DIR", help="Also look for #include files here.")
 ]

@@ -31,7 +31,10 @@ app.add_typer(lab_app, name="lab")
 
 @lab_app.command("up")
 def lab_up(name: Name = "lab", routes: Routes = None) -> None:
-    """Build a lab. The routes, if any, lead to the right host."""
+    """Build a lab. The routes, if any, lead to the right host.
+
+    Example: sudo hairpin lab up --routes table.txt
+    """
     lab = Lab.named(name)
     lab.build(read_prefixes(routes) if routes else [])
     print(f"{lab.left.name} eth0 ---- in0 {lab.router.name} out0 ---- eth0 {lab.right.name}")
@@ -45,7 +48,10 @@ def lab_up(name: Name = "lab", routes: Routes = None) -> None:
 
 @lab_app.command("down")
 def lab_down(name: Name = "lab") -> None:
-    """Stop Hairpin in a lab, and remove the lab."""
+    """Stop Hairpin in a lab, and remove the lab.
+
+    Example: sudo hairpin lab down
+    """
     lab = Lab.named(name)
     if not any(namespace.path.exists() for namespace in lab.namespaces):
         raise HairpinError(f"there is no lab named {name}")
@@ -70,7 +76,7 @@ def lab_card(
 
     options = Options(
         program=program,
-        toolchain=Toolchain(tuple(include or ()), frontend),
+        toolchain=Toolchain.of(include, frontend),
         mode=Mode.OFFLOAD,
         card=Card(cache_size=cache_size),
         watchdog_seconds=_EMULATED_WATCHDOG_SECONDS,

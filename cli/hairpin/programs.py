@@ -1,16 +1,13 @@
-"""The commands that work on a P4 program."""
+"""The commands that work on a P4 program. They import late, as the compiler is slow to."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hairpin_daemon.stf import run_test
-from hairpin_daemon.trace import Pass, read_packet, trace
-from hairpin_p4.driver import Phase, Target, lower_program, show_phase
 from hairpin_p4.targets.profiles import Card
-from hairpin_p4.toolchain import Backend, Frontend, Toolchain
+from hairpin_p4.toolchain import Backend, Frontend, Phase, Target, Toolchain
 
 from .common import (
     BackendOption,
@@ -23,6 +20,9 @@ from .common import (
     card_of,
     print_json,
 )
+
+if TYPE_CHECKING:
+    from hairpin_daemon.trace import Pass
 
 app = typer.Typer()
 
@@ -46,8 +46,10 @@ def compile_(
 
     Example: hairpin compile router -o build
     """
+    from hairpin_p4.driver import lower_program, show_phase
+
     card = card_of(profile, cache_size) if target is Target.NFP else None
-    toolchain = Toolchain(tuple(include or ()), frontend, backend)
+    toolchain = Toolchain.of(include, frontend, backend)
     if show:
         print(show_phase(program, show, toolchain, card), end="")
         return
@@ -74,7 +76,9 @@ def test(
 
     Example: sudo hairpin test router
     """
-    outcome = run_test(program, stf, Toolchain(tuple(include or ()), frontend, backend))
+    from hairpin_daemon.stf import run_test
+
+    outcome = run_test(program, stf, Toolchain.of(include, frontend, backend))
     if as_json:
         print_json({"passed": not outcome.failures, **asdict(outcome)})
     else:
@@ -100,7 +104,9 @@ def trace_(
 
     Example: sudo hairpin trace basic.p4 ping.pcap --port 1 --entries s1-runtime.json
     """
-    toolchain = Toolchain(tuple(include or ()), frontend)
+    from hairpin_daemon.trace import read_packet, trace
+
+    toolchain = Toolchain.of(include, frontend)
     passes = trace(program, toolchain, read_packet(packet, number), port, entries)
     if as_json:
         print_json({"passes": list(map(asdict, passes))})
@@ -108,7 +114,7 @@ def trace_(
         print(*map(_pass_as_text, passes), sep="\n\n")
 
 
-def _pass_as_text(way: Pass) -> str:
+def _pass_as_text(way: "Pass") -> str:
     depths = {"parser": 0, "control": 0, "state": 1, "hit": 1, "miss": 1}
     places = [f"{Path(step.file).name}:{step.line}" for step in way.steps]
     lines = []

@@ -13,7 +13,7 @@ from hairpin_daemon.client import Gate, Mode, Options
 from hairpin_p4.targets.profiles import Card
 from hairpin_p4.toolchain import Backend, Frontend, Toolchain
 
-from . import views
+from . import completion, views
 from .common import (
     BackendOption,
     CacheSize,
@@ -43,7 +43,12 @@ def _parse(parser: Callable[[str], Parsed], text: str) -> Parsed:
 @app.command()
 def up(
     interfaces: Annotated[
-        list[str], typer.Argument(metavar="IFACE...", help="The ports; for v1model also N@IFACE.")
+        list[str],
+        typer.Argument(
+            metavar="IFACE...",
+            help="The ports; for v1model also N@IFACE.",
+            autocompletion=completion.interfaces,
+        ),
     ],
     program: ProgramOption = "router",
     include: IncludeDirs = None,
@@ -77,7 +82,7 @@ def up(
     """
     options = Options(
         program=program,
-        toolchain=Toolchain(tuple(include or ()), frontend, backend),
+        toolchain=Toolchain.of(include, frontend, backend),
         mode=mode,
         waive=waive or (),
         bypass_from=[_parse(ip_network, text) for text in bypass_from or ()],
@@ -93,13 +98,19 @@ def up(
 
 @app.command()
 def down() -> None:
-    """Detach the program and stop the daemon. Linux goes on forwarding."""
+    """Detach the program and stop the daemon. Linux goes on forwarding.
+
+    Example: sudo hairpin down
+    """
     client.down()
 
 
 @app.command()
 def status(as_json: Json = False) -> None:
-    """Show where the program runs, what closes the fast path, and how full the tables are."""
+    """Show where the program runs, what closes the fast path, and how full the tables are.
+
+    Example: hairpin status --json
+    """
     (print_json if as_json else views.print_status)(client.request("status"))
 
 
@@ -111,7 +122,10 @@ def stats(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Count packets by port, by the tier that took them, and by the reason."""
+    """Count packets by port, by the tier that took them, and by the reason.
+
+    Example: hairpin stats --watch
+    """
     if watch + prometheus + as_json > 1:
         raise typer.BadParameter("choose one of --watch, --prometheus and --json")
     current = client.request("stats")
@@ -142,7 +156,12 @@ def _watch(current: client.Report) -> None:
 @app.command()
 def explain(
     destination: Annotated[str, typer.Argument(metavar="ADDRESS", help="The destination.")],
-    interface: Annotated[str, typer.Option("--in", metavar="IFACE", help="A port or a VLAN.")],
+    interface: Annotated[
+        str,
+        typer.Option(
+            "--in", metavar="IFACE", help="A port or a VLAN.", autocompletion=completion.interfaces
+        ),
+    ],
     source: Annotated[
         str | None, typer.Option("--from", metavar="ADDRESS", help="The source.")
     ] = None,

@@ -41,7 +41,10 @@ def delete(
     keys: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")],
     priority: Priority = 0,
 ) -> None:
-    """Remove an entry."""
+    """Remove an entry.
+
+    Example: sudo hairpin table delete routes dst=10.0.0.0/8
+    """
     pairs = _pairs(keys)
     running().remove(table, pairs, priority)
 
@@ -50,7 +53,10 @@ def delete(
 def default(
     table: Table, words: Annotated[list[str], typer.Argument(metavar="ACTION [NAME=VALUE...]")]
 ) -> None:
-    """Set what a miss does."""
+    """Set what a miss does.
+
+    Example: sudo hairpin table default routes drop
+    """
     action = _action(words)
     running().set_default(table, *action)
 
@@ -68,7 +74,10 @@ def load(
 
 @table_app.command("list")
 def list_(table: Table, as_json: Json = False) -> None:
-    """Show the entries, as `add` takes them."""
+    """Show the entries, as `add` takes them.
+
+    Example: sudo hairpin table list routes
+    """
     listing = running().entries(table)
     if as_json:
         print_json(listing)
@@ -130,7 +139,10 @@ def meter(
 
 @app.command()
 def reports(as_json: Json = False) -> None:
-    """Take the packets that the running program has given to BPF_PERF_EVENT_OUTPUT."""
+    """Take the packets that the running program has given to BPF_PERF_EVENT_OUTPUT.
+
+    Example: sudo hairpin reports --json
+    """
     taken = [{"port": port, "packet": packet.hex()} for port, packet in running().reports()]
     if as_json:
         print_json({"reports": taken})

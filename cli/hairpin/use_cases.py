@@ -8,6 +8,7 @@ from hairpin_daemon.balancer import Balancer, Service, parse_address, parse_weig
 from hairpin_daemon.client import request
 from hairpin_traffic.xsk import Options, Task, Waiting, run_xsk
 
+from . import completion
 from .common import Json, print_json
 
 app = typer.Typer()
@@ -44,7 +45,9 @@ def balance(
 @app.command()
 def xsk(
     task: Annotated[Task, typer.Argument(help="Drop, send, or send back with MACs swapped.")],
-    interface: Annotated[str, typer.Argument(metavar="IFACE")],
+    interface: Annotated[
+        str, typer.Argument(metavar="IFACE", autocompletion=completion.interfaces)
+    ],
     seconds: Annotated[float, typer.Option(min=0.01, max=86400)] = 10,
     queue: Annotated[int, typer.Option(min=0, max=255)] = 0,
     wait: Annotated[Waiting, typer.Option(help="spin runs to completion.")] = Waiting.SPIN,

@@ -22,6 +22,12 @@ from .kernel import Kernel
 SHARED = Path("/run/shared")
 """Where the guest finds the shared folder."""
 
+# Emulation is slow enough without hardening. At fixed addresses, QEMU reuses its translations.
+_FOR_SPEED = (
+    "mitigations=off norandmaps init_on_alloc=0 randomize_kstack_offset=off audit=0 apparmor=0 "
+    "cryptomgr.notests"
+)
+
 _INIT = """\
 #!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -106,7 +112,7 @@ class Machine:
             qemu += ["-netdev", f"hubport,id=nic{at},hubid=0"]
             qemu += ["-device", f"{model},netdev=nic{at},romfile="]
         qemu += ["-kernel", str(self.kernel.image)]
-        qemu += ["-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off"]
+        qemu += ["-append", f"console=ttyS0 loglevel=3 panic=-1 {_FOR_SPEED}"]
         qemu += _share("host", Path("/"), "readonly=on") + _share("shared", shared, "readonly=off")
         with TemporaryDirectory() as scratch:
             yield [*qemu, "-initrd", str(_build_initrd(self, init, Path(scratch)))]

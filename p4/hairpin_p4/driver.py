@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
 from pprint import pformat
 from shutil import copyfile
@@ -28,34 +27,11 @@ from .targets.endings import all_obstacles, find_endings
 from .targets.host import for_host
 from .targets.placement import Placement, place
 from .targets.profiles import Card
-from .toolchain import OWN, Backend, Frontend, Toolchain
+from .toolchain import OWN, Backend, Compiled, Frontend, Phase, Target, Toolchain
 
 _RECURSION_LIMIT = 100_000
 # The verifier adds the frames of a call. The FIB tier's is the largest that a pipeline calls.
 _STACK_BYTES, _CALLEES_STACK_BYTES = 512, 128
-
-
-class Phase(StrEnum):
-    PREPROCESS = "preprocess"
-    PARSE = "parse"
-    CHECK = "check"
-    LOWER = "lower"
-    OPTIMISE = "optimise"
-    EMIT = "emit"
-
-
-class Target(StrEnum):
-    NATIVE = "native"
-    NFP = "nfp"
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """The files that make up a compiled program."""
-
-    c_file: Path
-    object_file: Path
-    manifest_file: Path
 
 
 @dataclass(frozen=True)

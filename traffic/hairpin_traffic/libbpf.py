@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from functools import cache
 
+from hairpin_daemon.tools import own_binary
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
 
@@ -40,7 +41,8 @@ class _LinkOptions(ctypes.Structure):
 
 @cache
 def _libbpf() -> ctypes.CDLL:
-    library = ctypes.CDLL("libbpf.so.1", use_errno=True)
+    """Through libhairpin, which links it."""
+    library = ctypes.CDLL(own_binary("libhairpin.so"), use_errno=True)
     for name in (
         "bpf_object__open",
         "bpf_object__find_program_by_name",

@@ -125,8 +125,8 @@ def connect(one: End, other: End, *, queues: int = 1, index: int = 0) -> None:
 @contextmanager
 def temporary_namespaces(*roles: str) -> Iterator[list[Namespace]]:
     """Namespaces that go, with all that runs in them, however the block ends."""
-    tag = token_hex(3)
-    namespaces = [Namespace(f"hairpin-{tag}-{role}") for role in roles]
+    owner = f"hairpin-{os.getpid()}-{token_hex(3)}"
+    namespaces = [Namespace(f"{owner}-{role}") for role in roles]
     try:
         with _uninterrupted():
             for namespace in namespaces:

@@ -8,10 +8,9 @@ from pydantic import BaseModel, ValidationError
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import read_text
 
-from .experiments.base import Provenance
-
 MAX_BYTES = 256 << 20
 
+Provenance = Literal["measured", "virtual card", "simulated", "estimated"]
 Labels = dict[str, int | float | str]
 """The keys of a case that its experiment sets."""
 

@@ -9,9 +9,8 @@ from enum import StrEnum
 from tempfile import TemporaryFile
 from typing import Any
 
-from hairpin_daemon.tools import find_tool
+from hairpin_daemon.tools import ending_with_us, own_binary
 from hairpin_p4.errors import HairpinError
-from hairpin_p4.files import installed
 
 
 class Task(StrEnum):
@@ -78,9 +77,7 @@ def run_xsk(
 ) -> Iterator[Xsk]:
     """In the calling thread's namespace. `frames` holds records of streams.FRAME."""
     numbers = asdict(options) | {"waiting": list(Waiting).index(options.waiting)}
-    # It must not outlive us, however we end.
-    command = [find_tool("setpriv"), "--pdeathsig", "KILL", *launcher]
-    command += [str(installed("hairpin-xsk")), task, interface]
+    command = [*ending_with_us(), *launcher, own_binary("hairpin-xsk"), task, interface]
     command += (f"{name}={float(value)}" for name, value in numbers.items())
     with TemporaryFile() as file:
         file.write(frames or b"")

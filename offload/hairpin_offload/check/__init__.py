@@ -6,12 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hairpin_daemon.client import Report
-from hairpin_p4.driver import Lowered, Target, lower_program, reporting
+from hairpin_p4.driver import Lowered, lower_program, reporting
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.source import ProgramError, Span
 from hairpin_p4.targets.endings import all_obstacles, find_endings
 from hairpin_p4.targets.profiles import Card, Profile
-from hairpin_p4.toolchain import Toolchain
+from hairpin_p4.toolchain import Target, Toolchain
 
 from .contents import trace
 from .objects import Line, Place, read_object

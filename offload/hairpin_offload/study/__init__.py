@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hairpin_daemon.binding import checked, library
-from hairpin_daemon.client import Report
+from hairpin_daemon.client import Options, Report
 from hairpin_p4 import manifest
 from hairpin_p4.driver import lower_program
 from hairpin_p4.errors import HairpinError
@@ -35,7 +35,7 @@ class Settings:
 
     sizes: Sequence[int]
     churn: float = 0
-    messages: int = 2000
+    messages: int = Options.card_messages
 
 
 def study(

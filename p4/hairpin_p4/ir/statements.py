@@ -239,6 +239,18 @@ def walk(body: list[Statement]) -> Iterator[Statement]:
             yield from walk(statement.otherwise)
 
 
+def copied(
+    body: list[Statement], change: Callable[[Statement], Statement] = lambda each: each
+) -> list[Statement]:
+    """A deep copy, with `change` applied to every statement but a branch."""
+    return [
+        replace(each, then=copied(each.then, change), otherwise=copied(each.otherwise, change))
+        if isinstance(each, If)
+        else replace(change(each))
+        for each in body
+    ]
+
+
 def assigned(body: list[Statement]) -> Iterator[Var]:
     return (each.target for each in walk(body) if isinstance(each, Assign | Lookup))
 

@@ -41,17 +41,10 @@ def with_own_endings(body: list[s.Statement]) -> list[s.Statement]:
             if any(isinstance(each, s.Label) for each in s.walk(ending)):
                 break
             then, otherwise = (
-                [*side, *map(_clone, ending)] for side in (branch.then, branch.otherwise)
+                [*side, *s.copied(ending)] for side in (branch.then, branch.otherwise)
             )
             return [*body[:at], replace(branch, then=then, otherwise=otherwise)]
     return body
-
-
-def _clone(statement: s.Statement) -> s.Statement:
-    if isinstance(statement, s.If):
-        then, otherwise = ([*map(_clone, side)] for side in (statement.then, statement.otherwise))
-        return replace(statement, then=then, otherwise=otherwise)
-    return replace(statement)
 
 
 class _Copier:
@@ -91,19 +84,15 @@ class _Copier:
         labels = {each: labels.get(each) or self._names.fresh(each) for each in own}
         following: list[tuple[str, str]] = []
 
-        def copy(statement: s.Statement) -> s.Statement:
+        def relabel(statement: s.Statement) -> s.Statement:
             match statement:
-                case s.If(then=then, otherwise=otherwise):
-                    return replace(
-                        statement, then=[*map(copy, then)], otherwise=[*map(copy, otherwise)]
-                    )
                 case s.Label(label=label) | s.Goto(label=label) if label in labels:
                     return replace(statement, label=labels[label])
                 case s.Goto(label=label) if label in self._starts:
                     following.append((label, self._names.fresh(label)))
                     return replace(statement, label=following[-1][1])
-            return replace(statement)
+            return statement
 
-        yield from [*map(copy, part)]
+        yield from s.copied(part, relabel)
         for label, name in following:
             yield from self._copy_from(self._starts[label], {label: name})

@@ -175,15 +175,10 @@ def with_one_exit(pipeline: s.Pipeline) -> s.Pipeline:
     label = pipeline.names.fresh("to_host")
 
     def jumping(statement: s.Statement) -> s.Statement:
-        if isinstance(statement, s.If):
-            then, otherwise = (
-                list(map(jumping, at)) for at in (statement.then, statement.otherwise)
-            )
-            return replace(statement, then=then, otherwise=otherwise)
         return s.Goto(statement.span, label) if isinstance(statement, s.HandOn) else statement
 
     exit_ = [s.Label(pipeline.span, label), s.HandOn(pipeline.span, "host", _ZERO)]
-    return replace(pipeline, body=[*map(jumping, pipeline.body), *exit_])
+    return replace(pipeline, body=[*s.copied(pipeline.body, jumping), *exit_])
 
 
 def _slot(map_: CardMap, *key: Expression) -> Expression:

@@ -18,7 +18,7 @@ SPARE_ENTRIES = 16
 _MOST_RECORDS = _MOST_COUNTERS = 16384
 _LEAST_TRIE_ENTRIES = 32768
 # The lengths past which the Internet's routes are rare, and then single addresses.
-_BLOCK_LENGTHS = {32: (24, 32), 128: (48, 64, 128)}
+BLOCK_LENGTHS = {32: (24, 32), 128: (48, 64, 128)}
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _trie_entries(table: Table) -> int:
 def _block_lengths(table: Table) -> tuple[int, ...]:
     for key in table.keys:
         if key.match_kind == "lpm":
-            return tuple(key.offset + each for each in _BLOCK_LENGTHS.get(key.width, (key.width,)))
+            return tuple(key.offset + each for each in BLOCK_LENGTHS.get(key.width, (key.width,)))
     return (table.key_width,)
 
 

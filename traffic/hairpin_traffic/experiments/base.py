@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ..cases import CannotRunError
+from ..results import Provenance
 from ..rig import Point, Rig
-
-Provenance = Literal["measured", "virtual card", "simulated", "estimated"]
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ..generators.base import Load, Tally
+from ..results import Provenance
 from ..rig import Point, Rig
-from .base import Figure, Kind, Provenance, require_speed
+from .base import Figure, Kind, require_speed
 
 # A forwarder that loses less of a flood was not at its limit.
 _KEPT_UP = 0.01

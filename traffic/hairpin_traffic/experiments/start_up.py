@@ -4,8 +4,10 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from hairpin_daemon import client
+from hairpin_daemon.tools import run
 
 from ..rig import Point, Rig
 from .base import Figure, Kind, require_speed
@@ -19,27 +21,35 @@ def _measure(rig: Rig, point: Point) -> Iterator[Figure]:
     require_speed(rig)
     site = rig.empty_site(point)
     site.load_routes(rig.supplies.routes.table(site.setup))
-    command = ["-m", "hairpin", "up", *site.ports, "--mode", "native"]
-    start = time.monotonic()
-    site.router.run(sys.executable, *command, f"--program={rig.supplies.program}")
-    seconds = time.monotonic() - start
-    with site.router.entered():
-        try:
-            process = Path("/proc", str(client.request("status")["pid"]))
-            descriptors = list(map(_fields, (process / "fdinfo").iterdir()))
-            peak = int(_fields(process / "status")["VmHWM"].split()[0])
-        finally:
-            client.down()
+    command = [sys.executable, "-m", "hairpin", "up", *site.ports, "--mode", "native"]
+    command += [f"--program={rig.supplies.program}"]
+    figures = []
+    with TemporaryDirectory() as cache, site.router.entered():
+        for metric in ("first hairpin up", "hairpin up"):
+            start = time.monotonic()
+            run("env", f"XDG_CACHE_HOME={cache}", *command)
+            figures.append(Figure(metric, "s", time.monotonic() - start))
+            try:
+                memory = _memory(client.request("status")["pid"])
+            finally:
+                client.down()
+    yield from figures + memory
+
+
+def _memory(pid: int) -> list[Figure]:
+    descriptors = list(map(_fields, Path(f"/proc/{pid}/fdinfo").iterdir()))
     maps = {each["map_id"]: int(each["memlock"]) for each in descriptors if "map_id" in each}
-    yield Figure("hairpin up", "s", seconds)
-    yield Figure("BPF maps", "MiB", sum(maps.values()) / 2**20)
-    yield Figure("daemon's peak memory", "MiB", peak / 2**10)
+    peak = int(_fields(Path(f"/proc/{pid}/status"))["VmHWM"].split()[0])
+    return [
+        Figure("BPF maps", "MiB", sum(maps.values()) / 2**20),
+        Figure("daemon's peak memory", "MiB", peak / 2**10),
+    ]
 
 
 START_UP = Kind(
     _measure,
-    "The whole command, with the routes already in Linux: it compiles the program, loads it and "
-    "fills its tables.",
+    "The whole command, with the routes already in Linux: it loads the program and fills its "
+    "tables. The first time, it also compiles it.",
     ranked="s",
     only="hairpin",
 )

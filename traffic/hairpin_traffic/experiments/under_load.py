@@ -7,8 +7,9 @@ import numpy as np
 from ..beds.site import Exit
 from ..cases import CannotRunError
 from ..generators.base import Load, Tally
+from ..results import Provenance
 from ..rig import Point, Rig
-from .base import Figure, Kind, Provenance, require_speed
+from .base import Figure, Kind, require_speed
 from .rate import card_share, cpu_use, rate_of
 
 _PERCENTILES = (50, 90, 99, 99.9)

@@ -14,14 +14,16 @@ from hairpin_offload.study import Settings, study, traces
 from hairpin_offload.virtual_card import machine_with_card
 from hairpin_offload.vm import SHARED
 from hairpin_p4.errors import HairpinError
+from hairpin_p4.targets.placement import BLOCK_LENGTHS
 from hairpin_p4.targets.profiles import Card
 
 from ..cases import CannotRunError
 from ..generators.base import Load
 from ..namespaces import Cleanup
+from ..results import Provenance
 from ..rig import Point, Rig
 from ..scenario import Scenario, Testbed
-from .base import Figure, Kind, Provenance
+from .base import Figure, Kind
 from .rate import rate_of
 from .under_load import SHARE
 
@@ -29,7 +31,6 @@ CARD_RATES = (2, 5, 10, 20, 30, 60)
 
 _VM_SECONDS = 1800
 _HOST_SECONDS, _HOST_TRIALS = 0.2, 7
-_BLOCK_LENGTHS = {4: 24, 6: 48}
 
 
 def capacity_with(card: float, host: float, card_share: float) -> float:
@@ -39,7 +40,7 @@ def capacity_with(card: float, host: float, card_share: float) -> float:
 
 def routes_that_matter(prefixes: list[Prefix], hosts: list[Prefix]) -> list[Prefix]:
     """Those that overlap a host's block. The rest make no difference to this traffic."""
-    blocks = (host._replace(length=_BLOCK_LENGTHS[host.version]) for host in hosts)
+    blocks = (host.shortened(BLOCK_LENGTHS[host.width][0]) for host in hosts)
     ends = sorted(
         {(each.version, each.address | each.host_mask, each.host_mask) for each in blocks}
     )

@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from hairpin_daemon.tools import find_tool
+from hairpin_daemon.tools import find_tool, on_cpu
 
 from .. import lab
 from ..beds.cpus import Pollers, placed
@@ -128,7 +128,7 @@ class Tester:
     @contextmanager
     def pushing(self, lane: Lane, stream: Stream, options: Options, cpu: int) -> Iterator[Xsk]:
         """The sender and the threads on its CPU take turns, a batch at a time."""
-        interface, launcher = lane.site.feed.far_end, [find_tool("taskset"), "--cpu-list", str(cpu)]
+        interface, launcher = lane.site.feed.far_end, on_cpu(cpu)
         if lane.site.pollers:
             self._pump.place([cpu], is_urgent=True)
             interface, options = "hp.pump", replace(options, yields=True)

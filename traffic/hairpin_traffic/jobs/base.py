@@ -11,7 +11,7 @@ from pathlib import Path
 from scapy.packet import Packet
 
 from hairpin_daemon import client
-from hairpin_daemon.build import Build
+from hairpin_daemon.build import Build, build_program
 from hairpin_daemon.drivers import driver_of
 from hairpin_daemon.state import State, running
 from hairpin_offload.prefixes import Prefix
@@ -38,7 +38,7 @@ class Supplies:
 
     def build(self, program: str, toolchain: Toolchain = OWN, card: Card | None = None) -> Build:
         if (key := (program, toolchain, card)) not in self.builds:
-            self.builds[key] = client.build_program(*key)
+            self.builds[key] = build_program(*key)
         return self.builds[key]
 
 

@@ -14,7 +14,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.packet import Packet
 
 from hairpin_daemon.state import State
-from hairpin_daemon.tools import find_tool
+from hairpin_daemon.tools import ending_with_us, find_tool, on_cpu
 from hairpin_p4.errors import HairpinError
 
 from ..beds.site import INGRESS, Exit
@@ -73,11 +73,12 @@ class _Socket(_Process, P4Forwarder):
     def awake(self) -> Iterator[None]:
         options = Options(ring=self._case.socket_ring, batch=self._case.batch, waiting=self.waiting)
         cpu = self.site.cpus[0] if self.waiting is Waiting.BUSY_POLL else self._cpu
-        launcher = [find_tool("taskset"), "--cpu-list", str(cpu)]
         frame = self._stream.records[:1].tobytes()
         with ExitStack() as cleanup:
             with self.site.router.entered():
-                xsk = cleanup.enter_context(run_xsk(self.task, INGRESS, options, frame, launcher))
+                xsk = cleanup.enter_context(
+                    run_xsk(self.task, INGRESS, options, frame, on_cpu(cpu))
+                )
             self.pid = xsk.pid
             self.note = (
                 "zero-copy" if xsk.is_zero_copy else "it copies, as the driver has no zero-copy"
@@ -130,7 +131,7 @@ class _Testpmd(_Process):
 
     def _command(self) -> list[str]:
         case = self._case
-        command = [find_tool("setpriv"), "--pdeathsig", "INT", "stdbuf", "-oL", self._tool]
+        command = [*ending_with_us("INT"), "stdbuf", "-oL", self._tool]
         command += ["--no-pci", "--no-huge", "-m", "256", "--no-shconf", "--no-telemetry"]
         command += [f"--lcores=(0,1)@{self._cpu}", f"--vdev=net_af_xdp0,iface={INGRESS}", "--"]
         command += [f"--forward-mode={_TESTPMD_MODES[self.task]}", "--port-topology=loop"]

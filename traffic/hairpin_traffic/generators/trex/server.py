@@ -9,7 +9,7 @@ from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
 
-from hairpin_daemon.tools import find_tool
+from hairpin_daemon.tools import ending_with_us
 from hairpin_p4.errors import HairpinError
 
 from ... import lab
@@ -50,7 +50,7 @@ def start_server(folder: Path, cpu: int, cleanup: ExitStack) -> tuple[Namespace,
     }
     (scratch / "trex.yaml").write_text(json.dumps([configuration]))
     # Not its wrapper script, which rebinds NICs and kills processes by name.
-    command = [find_tool("setpriv"), "--pdeathsig", "KILL", f"./{_BINARY}", "-i", "--stl"]
+    command = [*ending_with_us(), f"./{_BINARY}", "-i", "--stl"]
     command += ["--software", "--cfg", str(scratch / "trex.yaml"), "--iom", "0"]
     command += ["--no-key", "--no-scapy-server", "--no-watchdog"]
     with home.entered(), (scratch / "log").open("w") as log:
