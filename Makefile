@@ -7,6 +7,7 @@
 
 PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
@@ -37,10 +38,10 @@ demo: setup
 	@echo "The reports are in build/demo."
 
 test: lint test-tools
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-quick: test-tools
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 conformance: setup
 	$(BIN)/python tests/conformance.py --all "$(or $(P4C_SRC),$(error give P4C_SRC=DIR))"
@@ -49,6 +50,7 @@ lint: test-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	@clang-format-19 --dry-run --Werror $(C_FILES)
 
 format: test-tools

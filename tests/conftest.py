@@ -1,20 +1,15 @@
-import hashlib
 import os
-import pickle
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from support.commands import CHECKS
 from support.twins import Twins
 
-from hairpin_daemon import client, library
-from hairpin_daemon.build import build_program
-from hairpin_p4.files import find_program
-from hairpin_p4.toolchain import OWN
+from hairpin_daemon import library
+from hairpin_traffic.namespaces import End, connect, temporary_namespaces
 
-# The virtual machine would take long over the sanitizers and over compiling.
-IN_GUEST = "HAIRPIN_TEST_BUILDS" in os.environ
+# The virtual machine would take long over the sanitizers.
+IN_GUEST = "HAIRPIN_TEST_GUEST" in os.environ
 
 
 def pytest_sessionstart():
@@ -22,25 +17,13 @@ def pytest_sessionstart():
         pytest.exit("the tests load BPF programs, and need root: sudo make test")
 
 
-@pytest.fixture(scope="session")
-def builds(tmp_path_factory):
-    """Holds each program that a daemon has been started with, so that it is compiled once."""
-    folder = Path(os.environ.get("HAIRPIN_TEST_BUILDS") or tmp_path_factory.mktemp("builds"))
-
-    def build_once(program, toolchain=OWN, card=None):
-        what = find_program(program).read_bytes() + repr((toolchain, card)).encode()
-        kept = folder / hashlib.sha256(what).hexdigest()
-        if not kept.exists():
-            kept.write_bytes(pickle.dumps(build_program(program, toolchain, card)))
-        return pickle.loads(kept.read_bytes())
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(client, "build_program", build_once)
-        yield folder
+def pytest_collection_modifyitems(items):
+    """So that no worker starts a slow test just as the other ends."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
 @pytest.fixture(scope="session")
-def sanitizer_logs(tmp_path_factory, builds):
+def sanitizer_logs(tmp_path_factory):
     """Makes the daemon the one that was built with ASan and UBSan."""
     folder = tmp_path_factory.mktemp("sanitizers")
     with pytest.MonkeyPatch.context() as patch:
@@ -87,3 +70,16 @@ def twins(sanitizer_logs):
     with Twins.build() as built:
         built.up()
         yield built
+
+
+@pytest.fixture
+def machine():
+    """A machine under test, whose eth0 and eth1 are cabled to far0 and far1 of another."""
+    with temporary_namespaces("machine", "far") as (near, far):
+        for at in (0, 1):
+            ends = (
+                End(near, f"eth{at}", f"02:00:00:00:aa:0{at}"),
+                End(far, f"far{at}", f"02:00:00:00:bb:0{at}"),
+            )
+            connect(*ends, queues=2)
+        yield near, far

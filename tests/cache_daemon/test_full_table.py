@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.commands import eventually
+from support.commands import eventually, patient
 from support.traffic import steady_stream
 
 from hairpin_daemon import client
@@ -35,7 +35,7 @@ def hosts(plain_daemon):
 
 def up(hosts):
     with hosts.router.entered():
-        return client.up(["in0", "out0"], client.Options())
+        return client.up(["in0", "out0"], patient())
 
 
 def status(hosts):

@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-from support.commands import HAIRPIN, NOBODY, eventually, hairpin
+from support.commands import HAIRPIN, NOBODY, eventually, hairpin, patient
 from support.traffic import ping, steady_stream
 from support.twins import FAR_PREFIX, hop, udp, via
 
@@ -67,7 +67,7 @@ def lab(sanitizer_logs):
 
 def up(lab, **options):
     with lab.router.entered():
-        return client.up(PORTS, client.Options(**options))
+        return client.up(PORTS, patient(**options))
 
 
 def attached(lab):
@@ -215,8 +215,9 @@ def daemons(lab):
 
 
 def test_a_stopped_daemon_is_ended_by_its_watchdog(lab):
-    assert client.Options().watchdog_seconds < 3
-    os.kill(up(lab)["pid"], signal.SIGSTOP)
+    seconds = client.Options().watchdog_seconds
+    assert seconds < 3
+    os.kill(up(lab, watchdog_seconds=seconds)["pid"], signal.SIGSTOP)
     eventually(lambda: attached(lab) == [])
     assert ping(lab)
     assert_refused(

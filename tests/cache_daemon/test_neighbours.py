@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from support.commands import eventually
+from support.commands import eventually, patient
 from support.twins import hop, udp
 
 from hairpin_daemon import client
@@ -26,7 +26,7 @@ def lab(sanitizer_logs):
             for name, value in timers.items():
                 built.router.sysctl(f"net/{family}/neigh/out0/{name}", value)
         with built.router.entered():
-            client.up(["in0", "out0"], client.Options(survey_seconds=0.05))
+            client.up(["in0", "out0"], patient(survey_seconds=0.05))
         yield built
 
 

@@ -24,7 +24,7 @@ from scapy.layers.inet6 import (
 from scapy.layers.l2 import ARP, Dot1AD, Dot1Q, Ether
 from support.twins import FAR, Twins, address, frame, hop, ip, mac, udp
 
-from hairpin_daemon import client
+from hairpin_daemon.build import build_program
 from hairpin_traffic.jobs.router import handwritten
 
 FAST = None
@@ -144,7 +144,7 @@ CASES = {
 @pytest.fixture(scope="module", params=["compiled", "handwritten"])
 def routers(sanitizer_logs, request):
     """The benchmarks' router in C is a fair rival only if it makes every check."""
-    build = client.build_program("router")
+    build = build_program("router")
     with Twins.build() as twins:
         twins.up(build=handwritten(build) if request.param == "handwritten" else build)
         twins.ip("link set out1 mtu 1400")

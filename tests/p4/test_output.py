@@ -12,9 +12,10 @@ from support.programs import program
 
 from hairpin import compile_program
 from hairpin_daemon.stf import run_test
-from hairpin_p4.driver import Phase, Target, lower_program, show_phase
+from hairpin_p4.driver import lower_program, show_phase
 from hairpin_p4.files import installed
 from hairpin_p4.targets.profiles import Card
+from hairpin_p4.toolchain import Phase, Target
 
 SHIPPED = sorted(installed("programs").glob("*.p4"))
 

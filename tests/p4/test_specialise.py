@@ -6,8 +6,9 @@ import pytest
 from support.card_cases import Traffic
 
 import hairpin
-from hairpin_p4.driver import Phase, show_phase
+from hairpin_p4.driver import show_phase
 from hairpin_p4.optimise import specialise
+from hairpin_p4.toolchain import Phase
 
 
 def test_the_router_tests_no_validity():

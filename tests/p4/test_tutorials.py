@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from scapy.layers.inet import IP, TCP, UDP, IPOption
 from scapy.layers.l2 import Ether
+from support.commands import patient
 from support.peers import needs_tutorials
 
 import hairpin
@@ -175,7 +176,7 @@ def network(name):
             with nodes[node].entered():
                 client.up(
                     ports[node],
-                    client.Options(program=solution(name if "program" in described else "basic")),
+                    patient(program=solution(name if "program" in described else "basic")),
                 )
                 hairpin.running().load_entries(EXERCISES / name / described["runtime_json"])
         yield nodes

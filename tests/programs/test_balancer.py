@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from scapy.all import IP, TCP, Dot1Q, Ether, IPv6
-from support.commands import hairpin
+from support.commands import hairpin, patient
 from support.use_cases import LINK, SERVICES, SOURCES, clients, serve
 
 from hairpin_daemon import client, library
@@ -115,7 +115,7 @@ def test_the_command_and_a_real_connection(sanitizer_logs, p4_file):
             (back_end, "eth0", p4_file(UNWRAPPER)),
         ):
             with namespace.entered():
-                client.up([port], client.Options(program=program))
+                client.up([port], patient(program=program))
 
         def balance(*words, inside=balancer):
             result = hairpin("balance", f"{SERVICES[4]}:80", *words, inside=inside)

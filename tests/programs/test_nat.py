@@ -3,6 +3,7 @@ import socket
 
 import pytest
 from scapy.all import ICMP, IP, TCP, UDP, Dot1Q, Ether, IPOption_NOP, IPv6, fragment
+from support.commands import patient
 from support.use_cases import LINK
 
 import hairpin
@@ -98,7 +99,7 @@ def test_real_hosts_talk_through_it(sanitizer_logs):
     inside, far = address(4, 1, 2), address(4, 2, 2)
     with temporary_lab() as lab:
         with lab.router.entered():
-            client.up(["in0", "out0"], client.Options(program="nat"))
+            client.up(["in0", "out0"], patient(program="nat"))
             hairpin.running().add(
                 "Nat.sources", {"address": inside}, "set_source", {"address": OUTSIDE}
             )

@@ -1,14 +1,19 @@
 """Scenarios, and rigs made from them."""
 
-import subprocess
-from contextlib import contextmanager
+import os
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import pytest
 
 from hairpin_traffic.namespaces import Cleanup
 from hairpin_traffic.plan import check_names, points_of
 from hairpin_traffic.rig import Rig
 from hairpin_traffic.runner import Run, gather_supplies
 from hairpin_traffic.scenario import read_scenario
+
+# Two benchmarks at once would pin their threads to the same CPUs.
+BENCHMARKING = [pytest.mark.usefixtures("plain_daemon"), pytest.mark.xdist_group("benchmarks")]
 
 ROUTES = "default\n10.0.0.0/16\n10.0.1.0/24\n198.18.0.0/25\n2001:db8::/32\n"
 
@@ -41,9 +46,12 @@ def rig_of(path):
 
 
 def leftovers():
-    """Lab namespaces and their processes, so that a test can tell that it has added none."""
-    listed = subprocess.run(
-        ["ps", "-C", "hairpind,hairpin-xsk", "-o", "pid=,state="], capture_output=True, text=True
-    )
-    running = [line for line in listed.stdout.splitlines() if not line.endswith("Z")]
-    return {*Path("/run/netns").glob("*"), *running}
+    """Namespaces whose maker has ended, and processes that this test has started."""
+    namespaces = Path("/run/netns").glob("hairpin-*")
+    found = {each for each in namespaces if not Path("/proc", each.name.split("-")[1]).exists()}
+    mark = f"PYTEST_CURRENT_TEST={os.environ['PYTEST_CURRENT_TEST']}\0".encode()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if mark in (process / "environ").read_bytes():
+                found.add((process / "cmdline").read_text())
+    return found

@@ -16,10 +16,10 @@ from hairpin_daemon.build import build_program
 from hairpin_offload.check import check
 from hairpin_offload.prefixes import Prefix
 from hairpin_offload.vm import SHARED
-from hairpin_p4.driver import Target, lower_program
+from hairpin_p4.driver import lower_program
 from hairpin_p4.files import installed
 from hairpin_p4.targets.profiles import Card, Profile
-from hairpin_p4.toolchain import OWN
+from hairpin_p4.toolchain import OWN, Target
 
 from .expressions import WIDTHS, Generator, edgy, pack
 from .probes import PROBES, compile_probe

@@ -10,7 +10,7 @@ from .commands import eventually
 
 def offload(twins, build, **options):
     """Starts on in0 alone, and returns that port's status."""
-    options = {"watchdog_seconds": 60, "mode": Mode.OFFLOAD, **options}
+    options = {"mode": Mode.OFFLOAD, **options}
     return twins.up(["in0"], build=build, **options)["ports"][0]
 
 

@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+from hairpin_daemon.client import Options
+
 ROOT = Path(__file__).parents[2]
 CHECKS = ROOT / "build/checks"
 HAIRPIN = str(Path(sys.executable).with_name("hairpin"))
@@ -14,7 +16,7 @@ NOBODY = 65534
 # Becomes an ordinary user only after importing, as the checkout may be in root's home.
 _AS_USER = f"""
 import os, sys
-import hairpin_daemon.explain, hairpin_offload.check
+import hairpin_daemon.explain, hairpin_offload.check, hairpin_p4.driver
 from hairpin.command import main
 os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})
 main()
@@ -28,6 +30,11 @@ def hairpin(*arguments, inside=None, as_user=False, **options):
     return subprocess.run(
         [*command, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
     )
+
+
+def patient(**options):
+    """A busy machine must not look like a daemon that hangs."""
+    return Options(**{"watchdog_seconds": 60, **options})
 
 
 def eventually(condition, seconds=60, pause=0.02):

@@ -23,6 +23,8 @@ from hairpin_traffic import lab
 from hairpin_traffic.namespaces import End, connect, temporary_namespaces
 from hairpin_traffic.sockets import packet_socket, receive_frame
 
+from .commands import patient
+
 NETWORKS = {"in0": 1, "out0": 2, "out1": 3, "side0": 4}
 PORTS = ("in0", "out0", "out1")
 HOSTS = range(2, 6)
@@ -172,7 +174,7 @@ class Twins:
     def up(self, ports=PORTS, build=None, **options):
         """Surveys are rare, so that a test fails if the daemon misses an event."""
         with self.ours.router.entered():
-            return client.up(ports, client.Options(**{"survey_seconds": 3600, **options}), build)
+            return client.up(ports, patient(**{"survey_seconds": 3600, **options}), build)
 
     def down(self):
         with self.ours.router.entered():

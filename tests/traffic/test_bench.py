@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from support.benches import leftovers, measure, rig_of, write_scenario
+from support.benches import BENCHMARKING, leftovers, measure, rig_of, write_scenario
 from support.commands import HAIRPIN, hairpin
 from support.peers import needs_dpdk, needs_p4c, needs_xdp_forward
 
@@ -15,7 +15,7 @@ from hairpin_p4.files import find_program
 from hairpin_traffic.generators.base import Load
 from hairpin_traffic.results import read_results
 
-pytestmark = pytest.mark.usefixtures("plain_daemon")
+pytestmark = BENCHMARKING
 
 
 def names(findings):
@@ -125,7 +125,7 @@ def test_every_kind_of_experiment_gives_its_figures(tmp_path):
     )
     *counted, flame = results.experiments
     assert [each.gaps for each in results.experiments] == [[]] * 8
-    assert [len(each.rows) for each in counted] == [4, 2, 2, 5, 1, 3, 4]
+    assert [len(each.rows) for each in counted] == [4, 2, 2, 5, 1, 4, 4]
     assert any("ip_forward" in stack for stack in flame.flames[0].stacks)
 
 

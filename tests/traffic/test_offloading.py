@@ -4,12 +4,13 @@ import json
 import random
 
 import pytest
+from support.benches import BENCHMARKING
 from support.commands import hairpin
 
 from hairpin_offload.prefixes import Prefix
 from hairpin_traffic.experiments.virtual_card import capacity_with, routes_that_matter
 
-pytestmark = pytest.mark.usefixtures("plain_daemon")
+pytestmark = BENCHMARKING
 
 
 def test_the_routes_that_matter_are_those_that_overlap_a_block():

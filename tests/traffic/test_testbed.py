@@ -6,12 +6,12 @@ import subprocess
 from contextlib import suppress
 
 import pytest
-from support.benches import measure, rig_of, write_scenario
+from support.benches import BENCHMARKING, measure, rig_of, write_scenario
 from support.commands import HAIRPIN, hairpin
 
 from hairpin_traffic.namespaces import End, connect
 
-pytestmark = pytest.mark.usefixtures("plain_daemon")
+pytestmark = BENCHMARKING
 
 CABLED = '[testbed]; ports = ["eth0", "eth1"]; peers = ["far0", "far1"]'
 

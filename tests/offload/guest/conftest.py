@@ -30,5 +30,5 @@ def trunk(card):
 
 @pytest.fixture
 def router(trunk):
-    trunk.up(build=prepared()["router"], watchdog_seconds=60)
+    trunk.up(build=prepared()["router"])
     return trunk

@@ -81,7 +81,7 @@ def test_offload_is_refused_at_the_line_of_p4_and_auto_says_why(trunk):
         HairpinError, match=r"test.p4:\d+:\d+: error: the card cannot send to another"
     ):
         offload(trunk, prepared()["redirecting"])
-    (port,) = trunk.up(["in0"], build=prepared()["redirecting"], watchdog_seconds=60)["ports"]
+    (port,) = trunk.up(["in0"], build=prepared()["redirecting"])["ports"]
     assert (port["mode"], port["card"]) == ("native", None)
     assert port["notes"] == ["not offloaded: hairpin check says why"]
 

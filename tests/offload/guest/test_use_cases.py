@@ -4,7 +4,7 @@ import socket
 
 from support.card_cases import prepared
 from support.card_router import card_counts, offload
-from support.commands import eventually
+from support.commands import eventually, patient
 from support.use_cases import FILTER_ENTRIES, FILTERED, LINK, SERVICES
 
 from hairpin import running
@@ -67,7 +67,7 @@ def test_linuxs_tunnels_unwrap_a_real_connection():
         with back_end.entered():
             listener = socket.create_server((SERVICES[4], 80))
         with listener, balancer.entered():
-            client.up(["in0"], client.Options(watchdog_seconds=60), prepared()["balancer"][0])
+            client.up(["in0"], patient(), prepared()["balancer"][0])
             state = running()
             state.add(
                 "services4",
