@@ -68,7 +68,6 @@ bool hp_cache_mend(struct hp_cache *cache, bool may_rewrite);
 void hp_cache_set_time(struct hp_cache *cache, double now);
 void hp_cache_sample(struct hp_cache *cache, const __u64 *key, uint32_t weight);
 
-/* A step towards caching the best candidate, of at most four messages. False if none is worth it.
- */
+/* A step towards caching the best candidate, of up to four messages. False if none is worth it. */
 bool hp_cache_improve(struct hp_cache *cache);
 void hp_cache_dismiss_candidates(struct hp_cache *cache);

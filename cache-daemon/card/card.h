@@ -27,8 +27,7 @@ struct hp_card_table {
 	struct hp_cache cache;
 };
 
-/* An index is given a slot when it is first sampled, and keeps it: removing it would lose counts.
- */
+/* An index gets a slot when it is first sampled, and keeps it: removing it would lose counts. */
 struct hp_card_counter {
 	struct hp_card_map map;
 	struct hp_dict slots;

@@ -11,8 +11,8 @@ typedef struct hp_card_key path;
 
 struct builder {
 	struct hp_expansion *expansion;
-	struct hp_dict nodes, cells,
-		lengths; /* the last has the prefix that each cell answers for */
+	struct hp_dict nodes, cells;
+	struct hp_dict lengths; /* of the prefix that each cell answers for */
 	size_t room;
 	bool is_root_cell_lost[ROOT_CELLS];
 };

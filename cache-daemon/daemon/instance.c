@@ -80,8 +80,7 @@ void instance_stop(struct instance *instance)
 	free(instance);
 }
 
-/* While the mirror is behind, the cards stay off and keep their caches: most will still be right.
- */
+/* While the mirror is behind, the cards stay off and keep their caches: most is still right. */
 int instance_work(struct instance *instance)
 {
 	int pause = mirror_work(instance->mirror), card_pause;

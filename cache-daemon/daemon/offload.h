@@ -41,8 +41,7 @@ struct offloaded_port *offload_find(struct offload *offload, const struct port *
 /* Leave all packets to the host, by one write to each port, until offload_work() is called. */
 void offload_switch_off(struct offload *offload);
 
-/* Afterwards no card that is on holds anything stale. Returns the milliseconds until more is due.
- */
+/* Afterwards no card that is on holds anything stale. Returns the milliseconds to wait. */
 int offload_work(struct offload *offload);
 
 /* The cards' part of one of the program's counters. This waits for the budget. */

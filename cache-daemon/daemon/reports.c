@@ -1,15 +1,9 @@
 #include "reports.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "card/loader.h"
-#include "watchdog.h"
-
-#define MAX_PROBE_BYTES 3000
-#define PROBE_GROWTH 256
 
 static const char *const family_names[FAMILIES] = { "ipv4", "ipv6" };
 static const char *const direction_names[DIRECTIONS] = { "in", "out" };
@@ -32,7 +26,7 @@ static json_t *names_in(unsigned int set, const char *const names[2])
 	return array;
 }
 
-static json_t *link_name(const struct mirror *mirror, uint32_t ifindex)
+json_t *report_link_name(const struct mirror *mirror, uint32_t ifindex)
 {
 	const struct link *link = link_find(mirror, ifindex);
 
@@ -110,7 +104,7 @@ static json_t *describe_closure(const struct mirror *mirror, const struct closur
 	return json_pack("{s:s, s:o, s:o, s:o, s:s, s:b, s:o}", "name",
 			 reason_names[closure->reason], "families",
 			 names_in(closure->families, family_names), "interface",
-			 link_name(mirror, closure->ifindex), "directions",
+			 report_link_name(mirror, closure->ifindex), "directions",
 			 names_in(closure->directions, direction_names), "tier",
 			 has_helper ? "fib" : "stack", "waived", closure->is_waived, "cause",
 			 text(closure->cause));
@@ -159,7 +153,7 @@ static json_t *reason_name(const struct hp_program *program, unsigned int number
 	return json_sprintf("%u", number);
 }
 
-static json_t *describe_outcome(const struct hp_program *program, unsigned int outcome)
+json_t *report_outcome(const struct hp_program *program, unsigned int outcome)
 {
 	if (outcome < ARRAY_SIZE(verdict_names))
 		return json_pack("{s:s, s:s}", "tier", "xdp", "reason", verdict_names[outcome]);
@@ -190,89 +184,11 @@ json_t *report_stats(struct instance *instance)
 
 			if (!outcomes[outcome])
 				continue;
-			row = describe_outcome(instance->program, outcome);
+			row = report_outcome(instance->program, outcome);
 			json_object_set_new(row, "port", text(port->name));
 			json_object_set_new(row, "packets", json_integer(outcomes[outcome]));
 			json_array_append_new(rows, row);
 		}
 	}
 	return json_pack("{s:o}", "counters", rows);
-}
-
-static uint32_t ifindex_of(struct instance *instance, uint32_t number)
-{
-	for_each_port(port, &instance->ports)
-		if (port->config.number == number)
-			return port->ifindex;
-	return 0;
-}
-
-/* The outcome is the one counter that the packet moved. `counts` is kept up to date. */
-static json_t *probe(struct instance *instance, const struct port *port, const char *hex,
-		     uint64_t counts[HP_OUTCOMES])
-{
-	struct offloaded_port *offloaded = offload_find(&instance->offload, port);
-	uint8_t packet[MAX_PROBE_BYTES + PROBE_GROWTH];
-	int parsed = hp_from_hex(hex, packet, MAX_PROBE_BYTES), verdict;
-	uint64_t before[HP_OUTCOMES];
-	char out[2 * sizeof(packet) + 1] = "";
-	uint32_t size = parsed, outcome = 0, egress = 0;
-	json_t *result;
-
-	verdict = parsed < 0 ? parsed :
-			       hp_run(hp_copy_fd(port->probe), packet, &size, sizeof(packet));
-	if (verdict < 0)
-		return NULL;
-	memcpy(before, counts, sizeof(before));
-	hp_copy_outcomes(port->probe, counts);
-	while (outcome < HP_OUTCOMES - 1 &&
-	       (counts[outcome] == before[outcome] || outcome == HP_PROBED_PORT))
-		outcome++;
-	if (verdict == XDP_TX || verdict == XDP_REDIRECT)
-		egress = verdict == XDP_TX ? port->ifindex :
-					     ifindex_of(instance, counts[HP_PROBED_PORT] -
-									  before[HP_PROBED_PORT]);
-	hp_to_hex(packet, size, out);
-
-	result = describe_outcome(instance->program, outcome);
-	json_object_set_new(result, "port", link_name(instance->mirror, egress));
-	json_object_set_new(result, "packet", json_string(out));
-	if (offloaded)
-		json_object_set_new(result, "card", json_string(offload_judge_probe(offloaded)));
-	return result;
-}
-
-json_t *report_probes(struct instance *instance, const char *interface, json_t *packets)
-{
-	struct port *port = ports_find(&instance->ports, if_nametoindex(interface));
-	uint64_t counts[HP_OUTCOMES];
-	json_t *results, *packet;
-	size_t i;
-
-	if (!port) {
-		hp_fail(ENODEV, "%s is not one of Hairpin's ports", interface);
-		return NULL;
-	}
-	if (!port->probe) {
-		struct hp_port_config config = { .ifindex = port->ifindex,
-						 .number = port->config.number,
-						 .is_probe = true,
-						 .is_isolated = port->config.is_isolated,
-						 .any_isolated = port->config.any_isolated };
-
-		port->probe = hp_copy_load(instance->program, &config);
-		if (!port->probe)
-			return NULL;
-	}
-	hp_copy_outcomes(port->probe, counts);
-	results = json_array();
-	json_array_foreach(packets, i, packet) {
-		watchdog_feed();
-		if (json_array_append_new(
-			    results, probe(instance, port, json_string_value(packet), counts))) {
-			json_decref(results);
-			return NULL;
-		}
-	}
-	return json_pack("{s:o}", "results", results);
 }

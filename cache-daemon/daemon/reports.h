@@ -6,5 +6,5 @@
 json_t *report_status(struct instance *instance);
 json_t *report_stats(struct instance *instance);
 
-/* Run packets, given in hex, through a port's program without sending them. NULL on failure. */
-json_t *report_probes(struct instance *instance, const char *interface, json_t *packets);
+json_t *report_outcome(const struct hp_program *program, unsigned int outcome);
+json_t *report_link_name(const struct mirror *mirror, uint32_t ifindex); /* or JSON's null */

@@ -5,6 +5,7 @@
 
 #include "lib/state.h"
 #include "log.h"
+#include "probes.h"
 #include "reports.h"
 #include "watchdog.h"
 
@@ -43,7 +44,7 @@ static json_t *handle_probe(struct daemon *daemon, json_t *request)
 	json_t *packets;
 
 	if (!json_unpack(request, "{s:s, s:o}", "port", &port, "packets", &packets))
-		return report_probes(daemon->instance, port, packets);
+		return probes_run(daemon->instance, port, packets);
 	hp_fail(EINVAL, "a probe needs a port and packets");
 	return NULL;
 }
@@ -139,7 +140,7 @@ json_t *daemon_handle(const char *text, size_t size, bool is_root, void *context
 	json_t *reply = dispatch(context, request, is_root);
 
 	json_decref(request);
-	return reply ?:
-		       json_pack("{s:o}", "error",
-				 json_string(hp_error()) ?: json_string("failed"));
+	if (reply)
+		return reply;
+	return json_pack("{s:o}", "error", json_string(hp_error()) ?: json_string("failed"));
 }

@@ -52,6 +52,13 @@ void *hp_grow(void *array, size_t *room, size_t count, size_t size)
 	return hp_resize(array, *room, size);
 }
 
+bool hp_is_among(const char *name, const char *const *names)
+{
+	while (*names && strcmp(name, *names))
+		names++;
+	return *names;
+}
+
 int hp_from_hex(const char *text, uint8_t *bytes, size_t room)
 {
 	size_t digits = text ? strlen(text) : 0;

@@ -25,6 +25,9 @@ void *hp_resize(void *memory, size_t count, size_t size);
 /* Make an array that has room for *room items hold at least `count`. */
 void *hp_grow(void *array, size_t *room, size_t count, size_t size);
 
+/* `names` ends with NULL. */
+bool hp_is_among(const char *name, const char *const *names);
+
 /* Return the number of bytes, or -EINVAL if the text is not hex or would not fit. */
 int hp_from_hex(const char *text, uint8_t *bytes, size_t room);
 void hp_to_hex(const uint8_t *bytes, size_t count, char *text);

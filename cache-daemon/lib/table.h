@@ -56,8 +56,7 @@ struct hp_table {
 	struct hp_dict entries; /* key and prefix length, or struct hp_row -> word */
 	uint32_t entries_by_length[HP_MAX_KEY_BITS + 1];
 
-	/* Entries with the same data share a record, which keeps the hot ones in the CPU's cache.
-	 */
+	/* Entries with the same data share a record, so the hot ones stay in the CPU's cache. */
 	uint8_t *records;
 	size_t record_bytes;
 	struct hp_dict record_uses;

@@ -44,9 +44,9 @@ enum reason link_closed(const struct mirror *mirror, const struct link *link, en
 		return REASON_slow_interface;
 	if (!link->state.is_up || !link->state.has_carrier)
 		return REASON_link_down;
-	return link->closed[family][direction]	    ?:
-		       link->closed_wire[direction] ?:
-						      wire->closed_wire[direction];
+	if (link->closed[family][direction])
+		return link->closed[family][direction];
+	return link->closed_wire[direction] ?: wire->closed_wire[direction];
 }
 
 uint32_t link_mtu(const struct link *link, enum family family)
@@ -102,12 +102,9 @@ static struct closure slow(uint32_t ifindex, unsigned int directions, bool is_of
 /* These devices take some of their lower device's packets, although those bear its MAC. */
 static bool takes_from_lower(const struct link_message *link)
 {
-	static const char *const kinds[] = { "ipvlan", "ipvtap", "macvlan", "macvtap", "macsec" };
+	const char *kinds[] = { "ipvlan", "ipvtap", "macvlan", "macvtap", "macsec", NULL };
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (!strcmp(link->kind, kinds[i]))
-			return true;
-	return link->is_vlan && !link->vlan;
+	return hp_is_among(link->kind, kinds) || (link->is_vlan && !link->vlan);
 }
 
 static void check_interface(struct mirror *mirror, const struct link_message *link)

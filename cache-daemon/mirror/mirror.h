@@ -145,7 +145,8 @@ struct neighbour {
 struct rib {
 	struct hp_dict prefixes; /* address and length -> struct rib_entry */
 	struct route *routes;	 /* route 0 ends a list */
-	uint32_t route_room, routes_used, free_routes;
+	size_t route_room;
+	uint32_t routes_used, free_routes;
 	struct hp_dict connected; /* the prefixes that have routes of the kernel's own making */
 	struct hp_dict covers;	  /* the prefixes under which everything goes to the stack */
 	uint32_t covers_by_length[129];

@@ -56,17 +56,10 @@ static struct chain decode_chain(const struct nlmsghdr *message)
 	return chain;
 }
 
-static void note_rule(const struct nlmsghdr *message, void *context)
-{
-	(void)message;
-	*(bool *)context = true;
-}
-
 static bool can_act(struct mirror *mirror, const struct chain *chain)
 {
 	struct request request;
 	struct nfgenmsg *header;
-	bool has_rules = false;
 
 	/* Even without rules, a NAT chain goes on translating the connections that it knows. */
 	if (!chain->accepts || !strcmp(chain->type, "nat"))
@@ -75,7 +68,7 @@ static bool can_act(struct mirror *mirror, const struct chain *chain)
 	header->nfgen_family = chain->family;
 	mnl_attr_put_strz(&request.header, NFTA_RULE_TABLE, chain->table);
 	mnl_attr_put_strz(&request.header, NFTA_RULE_CHAIN, chain->name);
-	return netlink_ask(mirror->firewall, &request, note_rule, &has_rules) || has_rules;
+	return netlink_may_have_any(mirror->firewall, &request);
 }
 
 static void close_for(struct mirror *mirror, const struct chain *chain, struct closure closure)

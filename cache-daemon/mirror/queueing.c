@@ -22,15 +22,9 @@ struct qdiscs {
 	size_t hook_count;
 };
 
-static bool only_queues(const char *kind)
-{
-	static const char *const kinds[] = { "mq", "fq_codel", "pfifo_fast", "noqueue", "noop" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (!strcmp(kind, kinds[i]))
-			return true;
-	return false;
-}
+static const char *const plain_queues[] = {
+	"mq", "fq_codel", "pfifo_fast", "noqueue", "noop", NULL
+};
 
 static struct closure on_wire(struct mirror *mirror, enum reason reason, uint32_t ifindex,
 			      enum direction direction)
@@ -71,7 +65,7 @@ static void handle_qdisc(const struct nlmsghdr *message, void *context)
 			add_hook(qdiscs,
 				 (struct hook){ header->tcm_ifindex,
 						TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS), EGRESS });
-	} else if (only_queues(kind)) {
+	} else if (hp_is_among(kind, plain_queues)) {
 		add_hook(qdiscs, (struct hook){ header->tcm_ifindex, header->tcm_handle, EGRESS });
 	} else {
 		survey_close(mirror, on_wire(mirror, REASON_qdisc, header->tcm_ifindex, EGRESS),
@@ -79,21 +73,14 @@ static void handle_qdisc(const struct nlmsghdr *message, void *context)
 	}
 }
 
-static void note_filter(const struct nlmsghdr *message, void *context)
-{
-	(void)message;
-	*(bool *)context = true;
-}
-
 static void check_filters(struct mirror *mirror, const struct hook *hook)
 {
 	struct request request;
 	struct tcmsg *header = netlink_begin(&request, RTM_GETTFILTER, NLM_F_DUMP, sizeof(*header));
-	bool has_filters = false;
 
 	header->tcm_ifindex = hook->ifindex;
 	header->tcm_parent = hook->parent;
-	if (netlink_ask(mirror->requests, &request, note_filter, &has_filters) || has_filters)
+	if (netlink_may_have_any(mirror->requests, &request))
 		survey_close(mirror, on_wire(mirror, REASON_tc, hook->ifindex, hook->direction),
 			     "a tc filter on %s", link_find(mirror, hook->ifindex)->state.name);
 }

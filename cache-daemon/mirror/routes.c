@@ -93,10 +93,7 @@ static void insert(struct mirror *mirror, struct rib *rib, struct rib_entry *ent
 		rib->free_routes = rib->routes[index].next;
 	} else {
 		index = rib->routes_used++;
-		if (index >= rib->route_room) {
-			rib->route_room *= 2;
-			rib->routes = hp_resize(rib->routes, rib->route_room, sizeof(route));
-		}
+		rib->routes = hp_grow(rib->routes, &rib->route_room, index + 1, sizeof(route));
 	}
 	route.next = entry->first_route;
 	rib->routes[index] = route;

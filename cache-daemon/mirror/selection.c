@@ -176,8 +176,7 @@ void selection_update(struct mirror *mirror, enum family family, struct rib_entr
 	if (!entry->first_route)
 		hp_dict_remove(&rib->prefixes, entry);
 
-	/* Ranges that were abandoned come back only with a dump, which is worth it once they fit.
-	 */
+	/* Abandoned ranges come back only with a dump, which is worth it once they fit. */
 	if (rib->prefixes.count < rib->size_at_overflow / 8 * 7)
 		mirror->needs_tidying |= ONLY(family);
 }

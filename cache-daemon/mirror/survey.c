@@ -86,12 +86,14 @@ void survey_close(struct mirror *mirror, struct closure closure, const char *cau
 
 int survey_take(struct mirror *mirror)
 {
+	int (*const parts[])(struct mirror *) = { survey_links, survey_nftables, survey_ipsec,
+						  survey_rules, survey_queueing };
+	int err = 0;
+
 	mirror->survey = (struct survey){ .closures = mirror->survey.closures };
 	read_sysctls(&mirror->survey);
 	survey_iptables(mirror);
-	return survey_links(mirror)	       ?:
-		       survey_nftables(mirror) ?:
-		       survey_ipsec(mirror)    ?:
-		       survey_rules(mirror)    ?:
-						 survey_queueing(mirror);
+	for (size_t i = 0; i < ARRAY_SIZE(parts) && !err; i++)
+		err = parts[i](mirror);
+	return err;
 }

@@ -60,8 +60,9 @@ static int subscribe(struct mirror *mirror, size_t source)
 	if (source == ROUTE_EVENTS)
 		setsockopt(mnl_socket_get_fd(socket), SOL_SOCKET, SO_RCVBUFFORCE,
 			   &mirror->config->event_buffer, sizeof(mirror->config->event_buffer));
-	return epoll_ctl(mirror->epoll, EPOLL_CTL_ADD, mnl_socket_get_fd(socket), &event) ? -errno :
-											    0;
+	if (epoll_ctl(mirror->epoll, EPOLL_CTL_ADD, mnl_socket_get_fd(socket), &event))
+		return -errno;
+	return 0;
 }
 
 static void publish(struct mirror *mirror)

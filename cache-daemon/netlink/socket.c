@@ -36,7 +36,7 @@ int netlink_ask(struct mnl_socket *socket, struct request *request, message_hand
 {
 	static uint32_t sequence;
 	_Alignas(struct nlmsghdr) uint8_t buffer[NETLINK_BUFFER_BYTES];
-	bool disturbed = false;
+	int disturbance = 0;
 
 	request->header.nlmsg_seq = ++sequence;
 	if ((request->header.nlmsg_flags & NLM_F_DUMP) != NLM_F_DUMP)
@@ -55,15 +55,27 @@ int netlink_ask(struct mnl_socket *socket, struct request *request, message_hand
 		for (; mnl_nlmsg_ok(message, size); message = mnl_nlmsg_next(message, &size)) {
 			if (message->nlmsg_seq != request->header.nlmsg_seq)
 				continue;
-			disturbed |= !!(message->nlmsg_flags & NLM_F_DUMP_INTR);
+			if (message->nlmsg_flags & NLM_F_DUMP_INTR)
+				disturbance = -EINTR;
 			if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
-				return *(int *)mnl_nlmsg_get_payload(message) ?:
-					       disturbed		      ? -EINTR :
-										0;
+				return *(int *)mnl_nlmsg_get_payload(message) ?: disturbance;
 			if (handle)
 				handle(message, context);
 		}
 	}
+}
+
+static void note_reply(const struct nlmsghdr *message, void *has_any)
+{
+	(void)message;
+	*(bool *)has_any = true;
+}
+
+bool netlink_may_have_any(struct mnl_socket *socket, struct request *request)
+{
+	bool has_any = false;
+
+	return netlink_ask(socket, request, note_reply, &has_any) || has_any;
 }
 
 int netlink_dump(struct mnl_socket *socket, uint16_t type, uint8_t family, size_t header_size,

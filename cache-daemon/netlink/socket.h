@@ -28,6 +28,9 @@ void *netlink_begin(struct request *request, uint16_t type, uint16_t flags, size
 int netlink_ask(struct mnl_socket *socket, struct request *request, message_handler *handle,
 		void *context);
 
+/* Whether a dump has anything in it. One that fails may have. */
+bool netlink_may_have_any(struct mnl_socket *socket, struct request *request);
+
 /* Dump all objects of one address family. */
 int netlink_dump(struct mnl_socket *socket, uint16_t type, uint8_t family, size_t header_size,
 		 message_handler *handle, void *context);

@@ -152,8 +152,8 @@ static int __init vnfp_init(void)
 	skb_queue_head_init(&requests);
 	capabilities.maps.value.max_elems = entries;
 
-	err = dma_coerce_mask_and_coherent(vnfp_device, DMA_BIT_MASK(64)) ?:
-									    app_bpf.init(&vnfp_app);
+	err = dma_coerce_mask_and_coherent(vnfp_device, DMA_BIT_MASK(64));
+	err = err ?: app_bpf.init(&vnfp_app);
 	if (err) {
 		platform_device_unregister(platform);
 		return err;

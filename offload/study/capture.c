@@ -1,5 +1,4 @@
-/* Reads the destinations of a capture. In C, as Python would take most of a minute for a big one.
- */
+/* Reads the destinations of a capture. In C, as Python would take a minute over a big one. */
 #include <errno.h>
 #include <net/ethernet.h>
 #include <pcap/pcap.h>

@@ -1,5 +1,4 @@
-/* Plays a trace and route changes to the daemon's own cache, with this file as the card and host.
- */
+/* Plays a trace and route changes to the daemon's own cache. This file is card and host. */
 #include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -177,8 +176,8 @@ int hp_study_daemon(const char *description, const struct hp_trace *trace, size_
 
 	for (; !err && change < end && change->time < 0; change++)
 		err = change_route(&replay, change);
-	err = err   ?:
-		      open_cards(&replay, json_object_get(json, "cards"),
+	if (!err)
+		err = open_cards(&replay, json_object_get(json, "cards"),
 				 json_number_value(json_object_get(json, "messages")));
 
 	for (size_t at = 0; !err && at < trace->packet_count; at++) {

@@ -1,5 +1,4 @@
-/* The policies that the daemon's is compared with. Writing a block is a message, and so is
- * removing. */
+/* The policies that the daemon's is compared with. Writing or removing a block is a message. */
 #include <stdlib.h>
 
 #include "study.h"
@@ -40,8 +39,7 @@ void hp_study_lru(const uint32_t *blocks, size_t count, size_t first, uint32_t k
 	free(ring);
 }
 
-/* From index 1, the block that is needed last first. `places` is by block, and 0 if it is not held.
- */
+/* From index 1, the block that is needed last first. `places` is by block, or 0 if not held. */
 struct heap {
 	struct held {
 		uint32_t next_use, block;

@@ -51,10 +51,7 @@ class Architecture:
         return packet
 
     def apply(self, stage: str, *arguments: Value) -> None:
-        with self.code.calls.inside(
-            self._instance(stage), self._arguments(stage, *arguments)
-        ) as block:
-            self.code.run(block.body)
+        self._run_control(self._instance(stage), self._arguments(stage, *arguments))
 
     def deparse(self, stage: str, packet: PacketIn, *arguments: Value | Object) -> Deparse:
         packet_out = PacketOut(self.code)
@@ -80,11 +77,12 @@ class Architecture:
         return pipeline
 
     def _apply_control(self, call: tree.Call) -> Value:
-        with self.code.calls.inside(
-            self.code.calls.receiver(call), self.code.calls.arguments(call)
-        ) as block:
-            self.code.run(block.body)
+        self._run_control(self.code.calls.receiver(call), self.code.calls.arguments(call))
         return VOID
+
+    def _run_control(self, control: Object, arguments: Arguments) -> None:
+        with self.code.calls.inside(control, arguments) as block:
+            self.code.run(block.body)
 
     def _instance(self, stage: str) -> Object:
         instance = self._package.arguments[stage]
