@@ -5,6 +5,7 @@ import re
 import secrets
 import signal
 import subprocess
+import tomllib
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -167,3 +168,8 @@ def test_every_reason_has_a_meaning_and_every_gate_is_documented():
     assert reasons[-len(Gate) :] == list(Gate)
     manual = (ROOT / "docs/router.md").read_text()
     assert [gate for gate in Gate if f"| `{gate}` |" not in manual] == []
+
+
+def test_version():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert hairpin("--version").stdout == f"hairpin {declared}\n"

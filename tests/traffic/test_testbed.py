@@ -92,7 +92,7 @@ def test_all_is_restored_after_ctrl_c_upon_ctrl_c(cabled, tmp_path):
         while bench.poll() is None:
             bench.send_signal(signal.SIGINT)
             with suppress(subprocess.TimeoutExpired):
-                bench.wait(0.05)
+                bench.wait(0.0001)
     assert settings(cabled) == before
 
 
