@@ -1,7 +1,7 @@
 # make setup       install the system packages, and build .venv/bin/hairpin
 # make demo        route a BGP table in a lab, and measure it (as root)
 # make test        the linters and all tests (as root)
-# make test-quick  the tests that are not slow (as root)
+# make test-quick  the router's packets and the core of the compiler, in under a minute (as root)
 # make conformance P4C_SRC=DIR   run the corpus of a p4c checkout (as root)
 # make format      let the formatters rewrite the source
 
@@ -13,9 +13,12 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
 	libpcap-dev libxdp-dev libxxhash-dev pkg-config python3-pyasn python3-venv
 # For the virtual card.
-VM_PACKAGES := busybox-static cpio iputils-ping kmod libelf1 qemu-system-x86 xz-utils
+VM_PACKAGES := busybox-static cpio iputils-ping kmod qemu-system-x86 xz-utils
 TEST_PACKAGES := bird2 clang-format-19 iptables ipvsadm libclang-rt-19-dev linux-perf nftables procps \
 	systemd
+
+QUICK_TESTS := cache_daemon/test_packets.py p4/test_architectures.py p4/test_language.py \
+	p4/test_tables.py traffic/test_figures.py traffic/test_scenario.py
 
 C_FILES := $(shell find bpf cache-daemon offload traffic tests -name '*.[ch]')
 # Python is used from where it lies. These are built or copied into .venv.
@@ -41,7 +44,7 @@ test: lint test-tools
 	$(PYTEST)
 
 test-quick: test-tools
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) $(addprefix tests/,$(QUICK_TESTS))
 
 conformance: setup
 	$(BIN)/python tests/conformance.py --all "$(or $(P4C_SRC),$(error give P4C_SRC=DIR))"

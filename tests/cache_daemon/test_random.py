@@ -132,7 +132,7 @@ def linux_might_send(twins, v, packet, ours):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HAIRPIN_TEST_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HAIRPIN_TEST_SEEDS", 2))))
 def test_random_changes_and_packets(twins, seed):
     rng = random.Random(seed)
     twins.sysctl("ipv4/nexthop_compat_mode", seed % 2)

@@ -12,6 +12,7 @@ import subprocess
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
@@ -89,6 +90,14 @@ def hop(interface, host):
     return interface, mac(interface, host)
 
 
+@contextmanager
+def batched(namespace):
+    """Collects commands for one run of ip, as a process is dear under emulation."""
+    lines = []
+    yield SimpleNamespace(batch=lines.extend, ip=lambda *commands: lines.extend(commands))
+    namespace.batch(lines)
+
+
 class Side:
     def __init__(self, router, wire, cleanup, cables):
         """`cables` names the two ends of those interfaces that are not to be new veths."""
@@ -110,17 +119,19 @@ class Side:
             else:
                 connect(*ends)
             self._sockets[name] = cleanup.enter_context(packet_socket(wire, name))
-        for name, network in NETWORKS.items():
-            self.configure(name, network)
-        router.batch(f"route add default via {address(v, 'out0', 2)}" for v in (4, 6))
+        with batched(router) as script:
+            for name, network in NETWORKS.items():
+                self.configure(name, network, script)
+            script.batch(f"route add default via {address(v, 'out0', 2)}" for v in (4, 6))
         with wire.entered():
             self._echo = cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         self._echo.bind(("127.0.0.1", 0))
 
-    def configure(self, interface, network):
-        lab.add_addresses(self.router, interface, network, 1)
-        self.router.ip(f"address add fe80::1/64 dev {interface} nodad")
-        lab.add_neighbours(self.router, interface, network, HOSTS)
+    def configure(self, interface, network, script=None):
+        router = script or self.router
+        lab.add_addresses(router, interface, network, 1)
+        router.ip(f"address add fe80::1/64 dev {interface} nodad")
+        lab.add_neighbours(router, interface, network, HOSTS)
 
     def shell(self, command, far_side=False):
         with (self.wire if far_side else self.router).entered():

@@ -2,21 +2,9 @@
 
 import random
 
-from scapy.all import (
-    ICMP,
-    IP,
-    TCP,
-    UDP,
-    Dot1AD,
-    Dot1Q,
-    Ether,
-    IPOption_NOP,
-    IPv6,
-    IPv6ExtHdrDestOpt,
-    IPv6ExtHdrFragment,
-    IPv6ExtHdrHopByHop,
-    PadN,
-)
+from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop, PadN
+from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
 from hairpin_daemon.balancer import Balancer, Service, parse_address, parse_weights
 from hairpin_p4.files import installed

@@ -46,7 +46,8 @@ def test_the_virtual_cards_share_is_what_the_study_predicts():
 
     shares = figures("on the card")
     assert shares["offloaded"] == pytest.approx(shares["offloaded, by study"], abs=3)
-    assert shares["offloaded"] == pytest.approx(shares["the best fixed set"], abs=5)
+    # How near it comes depends on the emulation's speed. test_study.py bounds that.
+    assert shares["offloaded, by study"] < shares["the best fixed set"]
     assert figures("forwarded") == {"kernel": 100, "hairpin": 100, "offloaded": 100}
     sources = {(row["unit"], row["provenance"]) for row in rows if row["forwarder"] == "offloaded"}
     assert {source for unit, source in sources if unit == "Mpps"} == {"estimated"}

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hairpin_daemon.client import require_root
 from hairpin_offload.prefixes import default_table, read_prefixes
-from hairpin_p4.driver import lower_program
 from hairpin_p4.errors import HairpinError
 
 from .experiments import KINDS
@@ -30,11 +29,12 @@ _SAVE_SECONDS = 30
 
 
 def gather_supplies(scenario: Scenario) -> Supplies:
-    """A faulty program or list is refused before anything is built."""
-    lower_program(scenario.program)
+    """A faulty program or list is refused before a lab is built."""
     prefixes = read_prefixes(Path(scenario.routes) if scenario.routes else default_table())
     entries = Path(scenario.entries) if scenario.entries else None
-    return Supplies(RouteList(prefixes), scenario.program, entries)
+    supplies = Supplies(RouteList(prefixes), scenario.program, entries)
+    supplies.build(scenario.program)
+    return supplies
 
 
 class Run:

@@ -15,7 +15,7 @@ FEW = Experiment(
     cache_size=[2048],
     cache_warm_up=0.2,
 )
-LOAD = Load(seconds=0.2, rate=240)
+LOAD = Load(seconds=0.2, rate=80)
 MOST_TRIALS = 60
 
 

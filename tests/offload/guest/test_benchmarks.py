@@ -2,6 +2,7 @@
 
 import socket
 
+import pytest
 from support.commands import ROOT
 
 from hairpin_daemon.tools import run
@@ -15,6 +16,12 @@ from hairpin_traffic.route_list import RouteList
 from hairpin_traffic.scenario import Experiment, Scenario
 
 ROUTES = ["20.0.0.0/8", "20.1.0.0/16", "2001:db8::/32"]
+
+
+@pytest.fixture(autouse=True)
+def _short_checks(monkeypatch):
+    """Under emulation, Scapy takes a tenth of a second over a packet."""
+    monkeypatch.setattr("hairpin_traffic.rig.CHECKED_PACKETS", 8)
 
 
 def test_the_scapy_suite(card, pytester):
