@@ -37,7 +37,6 @@ def run_in_guest(machine, shared, names, builds, *variables):
             build_program(program, card=card)
     command = ["env", "HAIRPIN_TEST_GUEST=1", f"XDG_CACHE_HOME={SHARED}/cache", *variables]
     command += [sys.executable, "-m", "pytest", str(GUEST), "-k", " or ".join(names), "--tb=short"]
-    command += ["-v", "--durations=0"]
     command += ["--disable-plugin-autoload", "-pno:cacheprovider", f"--junitxml={SHARED}/report"]
     output = machine.run(command, shared, seconds=3600).stdout
     assert (shared / "report").exists(), output
