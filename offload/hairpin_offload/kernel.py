@@ -1,5 +1,7 @@
 """Debian's kernel, unpacked into a cache. Nothing is installed."""
 
+import os
+import platform
 import re
 from collections.abc import Callable
 from contextlib import chdir
@@ -12,14 +14,17 @@ from platformdirs import user_cache_path
 from hairpin_daemon.tools import run
 from hairpin_p4.errors import HairpinError
 
-# Each depends on the newest of a series: 6.12 by its own name on Debian 12, and by default on 13.
-_META_PACKAGES = ("linux-image-6.12-amd64", "linux-image-amd64")
+DEFAULT_KERNEL = "linux-image-amd64"
+# The card needs 6.12, which is Debian 13's default. Debian 12 has it among its security updates.
+_BOOKWORMS_KERNEL = "linux-image-6.12-amd64"
 
 
 @dataclass(frozen=True)
 class Kernel:
     root: Path
     release: str
+    apt_options: tuple[str, ...]
+    """With which apt finds its other packages."""
 
     @property
     def image(self) -> Path:
@@ -32,16 +37,24 @@ class Kernel:
         return list(dict.fromkeys(map(Path, re.findall(r"^insmod (.+\.ko\S*)", listed, re.M))))
 
 
-def debian_kernel(meta_packages: tuple[str, ...] = _META_PACKAGES) -> Kernel:
-    release = _newest_release(meta_packages)
+def debian_kernel() -> Kernel:
+    if platform.freedesktop_os_release().get("VERSION_CODENAME") != "bookworm":
+        return kernel_of(DEFAULT_KERNEL)
+    is_listed = _newest_release(_BOOKWORMS_KERNEL, ())
+    return kernel_of(_BOOKWORMS_KERNEL, () if is_listed else _bookworms_updates())
+
+
+def kernel_of(meta_package: str, apt_options: tuple[str, ...] = ()) -> Kernel:
+    if not (release := _newest_release(meta_package, apt_options)):
+        raise HairpinError(f"the virtual machine needs Debian's {meta_package}, which apt lacks")
 
     def fetch(root: Path) -> None:
-        unpack_packages([f"linux-image-{release}"], root)
+        unpack_packages([f"linux-image-{release}"], root, apt_options)
         if not (root / "lib").exists():
             (root / "lib").symlink_to("usr/lib")
         run("depmod", "--basedir", str(root), release)
 
-    return Kernel(cached(f"kernel-{release}", fetch), release)
+    return Kernel(cached(f"kernel-{release}", fetch), release, apt_options)
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
@@ -56,19 +69,41 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def unpack_packages(packages: list[str], folder: Path) -> None:
+def unpack_packages(packages: list[str], folder: Path, apt_options: tuple[str, ...]) -> None:
     with TemporaryDirectory(dir=folder.parent) as scratch, chdir(scratch):
-        run("apt-get", "download", *packages)
+        run("apt-get", *apt_options, "download", *packages)
         for package in Path().glob("*.deb"):
             run("dpkg", "--extract", str(package), str(folder))
 
 
-def _newest_release(meta_packages: tuple[str, ...]) -> str:
-    for package in meta_packages:
-        try:
-            listed = run("apt-cache", "depends", package)
-        except HairpinError:
-            continue
-        if found := re.search(r"Depends: linux-image-(\d\S+)", listed):
-            return found[1]
-    raise HairpinError(f"the virtual machine needs Debian's {meta_packages[0]}, which apt lacks")
+def _newest_release(meta_package: str, apt_options: tuple[str, ...]) -> str | None:
+    try:
+        listed = run("apt-cache", *apt_options, "depends", meta_package)
+    except HairpinError:
+        return None
+    found = re.search(r"Depends: linux-image-(\d\S+)", listed)
+    return found[1] if found else None
+
+
+def _bookworms_updates() -> tuple[str, ...]:
+    """Lists of our own, for a system such as debootstrap's, whose apt has only the main archive."""
+
+    def options(folder: Path) -> tuple[str, ...]:
+        places = {
+            "Etc::SourceList": folder / "sources.list",
+            "Etc::SourceParts": os.devnull,
+            "State::Lists": folder / "lists",
+            "Cache": folder,
+        }
+        return tuple(f"-oDir::{name}={place}" for name, place in places.items())
+
+    def fetch(folder: Path) -> None:
+        query = ["--format=$(REPO_URI)", "Origin: Debian", "Codename: bookworm"]
+        if not (mirrors := run("apt-get", "indextargets", *query).split()):
+            raise HairpinError("the virtual machine needs apt's lists: run apt update")
+        source = f"deb {mirrors[0].rstrip('/')}-security bookworm-security main\n"
+        (folder / "sources.list").write_text(source)
+        (folder / "lists/partial").mkdir(parents=True)
+        run("apt-get", *options(folder), "--error-on=any", "update")
+
+    return options(cached("bookworm-security", fetch))

@@ -60,7 +60,7 @@ def _header_packages(kernel: Kernel) -> tuple[str, str]:
 def _fetch_build_tree(kernel: Kernel, folder: Path) -> None:
     source = "linux-source-" + ".".join(kernel.release.split(".")[:2])
     tools = f"linux-kbuild-{kernel.release.removesuffix('-amd64')}"
-    unpack_packages([*_header_packages(kernel), tools, source], folder)
+    unpack_packages([*_header_packages(kernel), tools, source], folder, kernel.apt_options)
     archive = folder / f"usr/src/{source}.tar.xz"
     options = [f"--directory={folder}", f"--strip-components={_DRIVER.count('/') + 1}"]
     run("tar", "--extract", f"--file={archive}", *options, f"{source}/{_DRIVER}")

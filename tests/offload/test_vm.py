@@ -11,7 +11,7 @@ import pytest
 from support.card_cases import prepare
 
 from hairpin_daemon.build import build_program
-from hairpin_offload.kernel import debian_kernel
+from hairpin_offload.kernel import DEFAULT_KERNEL, kernel_of
 from hairpin_offload.virtual_card import machine_with_card
 from hairpin_offload.vm import SHARED, Machine
 from hairpin_p4.files import installed
@@ -75,7 +75,7 @@ def test_in_guest(name, report):
     reason="Linux 6.1 is in Debian 12's archive only",
 )
 def test_on_the_oldest_kernel(tmp_path):
-    kernel = debian_kernel(("linux-image-amd64",))
+    kernel = kernel_of(DEFAULT_KERNEL)
     assert kernel.release.startswith("6.1.")
     builds = [(path, None) for path in installed("programs").glob("*.p4")]
     report = run_in_guest(Machine(kernel), tmp_path, ON_OLDEST_KERNEL, builds)
