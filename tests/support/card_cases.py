@@ -13,6 +13,7 @@ from scapy.layers.l2 import Dot1Q, Ether
 
 from hairpin_daemon import entries, library
 from hairpin_daemon.build import build_program
+from hairpin_daemon.tools import run
 from hairpin_offload.check import check
 from hairpin_offload.prefixes import Prefix
 from hairpin_offload.vm import SHARED
@@ -84,6 +85,13 @@ def prepare(shared, scratch):
         "rounds": list(Traffic().rounds(100, 200)),
     }
     (shared / "cases").write_bytes(pickle.dumps(cases))
+    passing = '__attribute__((section("xdp"))) int pass(void *ctx) { return 2; }'
+    run("clang-19", "--target=bpfel", "-O2", "-xc", "-c", "-", f"-o{shared}/pass.o", stdin=passing)
+
+
+def receive_reflections(namespace, interface):
+    """Before Linux 6.12.119, XDP_TX does not wake a veth's peer unless that has a program too."""
+    namespace.ip(f"link set {interface} xdpdrv object {SHARED}/pass.o section xdp")
 
 
 def _balancer_case():

@@ -5,6 +5,7 @@ import subprocess
 from ipaddress import ip_address
 
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
+from support.card_cases import receive_reflections
 from support.commands import eventually
 from support.twins import FAR_PREFIX, Twins, address, hop, mac, udp, via
 
@@ -22,6 +23,7 @@ def tag_of(output):
 
 
 def test_all_four_tag_combinations(twins):
+    receive_reflections(twins.ours.wire, "in0")
     for port, vlan in (("in0", 10), ("in0", 11), ("out0", 20)):
         add_vlan(twins, port, vlan)
     ways_out = [(2, "out0", None), (20, "out0", 20), (11, "in0", 11)]
