@@ -26,7 +26,7 @@ class FakeTrex:
 
     def __init__(self, wires):
         self.wires, self.streams, self.flows, self.methods = wires, [], {}, []
-        self.owners, self.in_service = {0: "", 1: ""}, set()
+        self.owners, self.in_service, self.without_carrier = {0: "", 1: ""}, set(), set()
         self.sends = self.receives = lambda count: count
         self.lag, self.silent_from, self.is_sending = 0, None, False
 
@@ -55,6 +55,7 @@ class FakeTrex:
 
     def _get_port_status(self, given, result):
         result["owner"] = self.owners[given["port_id"]]
+        result["attr"]["link"]["up"] = given["port_id"] not in self.without_carrier
         result["state"] = "TX" if self.is_sending else "STREAMS"
 
     def _remove_all_streams(self, *_):

@@ -9,6 +9,7 @@ import pytest
 from support.benches import BENCHMARKING, measure, rig_of, write_scenario
 from support.commands import HAIRPIN, hairpin
 
+from hairpin_p4.errors import HairpinError
 from hairpin_traffic.namespaces import End, connect
 
 pytestmark = BENCHMARKING
@@ -75,6 +76,18 @@ def test_a_port_has_one_queue_for_each_core(cabled, tmp_path):
         for point in points[::3]:
             shown = rig.site(point).router.run("ethtool", "-l", "in0")
             assert f"settings:\nRX:\t\t{point.case.cores}\n" in shown
+
+
+@pytest.mark.parametrize("late", ["out0", "far1"])
+def test_both_ends_of_a_cable_are_waited_for(cabled, tmp_path, monkeypatch, late):
+    """A veth's ends share a carrier, but one alone can be held dormant."""
+    monkeypatch.setattr("hairpin_traffic.beds.cables._CARRIER_SECONDS", 2)
+    scenario = write_scenario(tmp_path, 'forwarders = "kernel"', top=CABLED)
+    with cabled.entered(), rig_of(scenario) as (rig, (point,)):
+        holder = {"out0": rig.site(point).router, "far1": rig.tester.namespace}[late]
+        holder.ip(f"link set {late} mode dormant state dormant")
+        with pytest.raises(HairpinError, match="the cable to far1 has no carrier"):
+            rig.lane(point)
 
 
 def test_all_is_restored_after_ctrl_c_upon_ctrl_c(cabled, tmp_path):

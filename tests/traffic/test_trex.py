@@ -87,6 +87,14 @@ def test_a_port_that_is_owned_is_not_taken(fake, tmp_path):
     assert fake.owners == {0: "", 1: "someone"}
 
 
+def test_nothing_is_sent_until_trexs_ports_have_a_carrier(trial, fake, monkeypatch):
+    monkeypatch.setattr("hairpin_traffic.beds.cables._CARRIER_SECONDS", 2)
+    fake.without_carrier.add(1)
+    with pytest.raises(HairpinError, match="the cable to 1 has no carrier"):
+        trial(Load(0.01, 1200))
+    assert "start_traffic" not in fake.methods
+
+
 @pytest.mark.parametrize("method", ["api_sync_v2", "start_traffic"])
 def test_a_server_that_does_not_answer_ends_the_run(fake, tmp_path, monkeypatch, method):
     monkeypatch.setattr(rpc, "ANSWER_SECONDS", 1)

@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from hairpin_p4.errors import HairpinError
 
-from .beds.cables import CabledBed, wait_for_carrier
+from .beds.cables import CabledBed, has_carrier, wait_for_carrier
 from .beds.nics import require_unused
 from .beds.site import Exit, Site
 from .beds.veths import VethBed
@@ -51,6 +53,7 @@ class Rig:
         self._lanes: dict[object, Lane] = {}
         self._streams: dict[object, Stream] = {}
         self._growths: dict[tuple[Lane, Stream], int] = {}
+        self._far_end_has_carrier: Callable[[str], bool]
 
         allowed = sorted(os.sched_getaffinity(0))
         if missing := {*(scenario.cpus or ())} - {*allowed}:
@@ -108,7 +111,7 @@ class Rig:
             with Cleanup() as cleanup, site.router.entered():
                 forwarder.start(cleanup)
                 self._lane_cleanup.enter_context(cleanup.pop_all())
-            wait_for_carrier(site)
+            wait_for_carrier(site, self._far_end_has_carrier)
             self._lanes[key] = Lane(site, forwarder)
         return self._lanes[key]
 
@@ -195,6 +198,7 @@ class Rig:
         bed: VethBed | CabledBed = VethBed(cpus, namespace)
         if testbed := self.scenario.testbed:
             bed = CabledBed(cpus, testbed.ports, dict.fromkeys(testbed.peers or ()), namespace)
+        self._far_end_has_carrier = partial(has_carrier, namespace)
         self.tester = tester = Tester(namespace, cleanup)
         self._generators = {
             "closed-loop": ClosedLoop(tester),
@@ -214,6 +218,7 @@ class Rig:
             ports, far_ports = PORTS, list(range(len(PORTS)))
             home, session = start_server(Path(trex.folder or ""), cpus[0], cleanup)
         self._generators, self.versions["trex"] = {"trex": Trex(session)}, session.version
+        self._far_end_has_carrier = lambda port: session.status(int(port))["attr"]["link"]["up"]
         macs = {
             str(at): session.status(at)["attr"]["layer_cfg"]["ether"]["src"] for at in far_ports
         }

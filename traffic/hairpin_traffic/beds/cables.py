@@ -1,9 +1,11 @@
 """A real testbed. Its ports serve one forwarder at a time, in a namespace, apart from all else."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from hairpin_daemon.drivers import driver_of
+from hairpin_daemon.tools import ip_json
 from hairpin_p4.errors import HairpinError
 
 from ..cases import Setup
@@ -67,11 +69,22 @@ class CabledBed:
         return Pollers(namespace, interface)
 
 
-def wait_for_carrier(site: Site) -> None:
-    """Many drivers reset the link when a program is attached."""
+def has_carrier(namespace: Namespace, interface: str) -> bool:
+    """So have its VLANs. Linux sends only once the state follows, which can take a second."""
+    with namespace.entered():
+        links = ip_json("link")
+    return all(
+        "LOWER_UP" in link["flags"] and link["operstate"] in ("UP", "UNKNOWN")
+        for link in links
+        if interface in (link["ifname"], link.get("link"))
+    )
+
+
+def wait_for_carrier(site: Site, far_end_has_carrier: Callable[[str], bool]) -> None:
+    """Many drivers reset the link when a program is attached. Each end comes up in its own time."""
     deadline = time.monotonic() + _CARRIER_SECONDS
     for cable in site.cables:
-        while "LOWER_UP" not in site.router.run("ip", "link", "show", cable.port):
+        while not (has_carrier(site.router, cable.port) and far_end_has_carrier(cable.far_end)):
             if time.monotonic() > deadline:
-                raise HairpinError(f"the port that is cabled to {cable.far_end} has no carrier")
+                raise HairpinError(f"the cable to {cable.far_end} has no carrier")
             time.sleep(0.1)
