@@ -1,5 +1,6 @@
 """Running Hairpin as its users do, and waiting for what takes its time."""
 
+import stat
 import subprocess
 import sys
 import time
@@ -13,18 +14,24 @@ HAIRPIN = str(Path(sys.executable).with_name("hairpin"))
 
 NOBODY = 65534
 
-# Becomes an ordinary user only after importing, as the checkout may be in root's home.
-_AS_USER = f"""
-import os, sys
-import hairpin_daemon.explain, hairpin_offload.check, hairpin_p4.driver
-from hairpin.command import main
-os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})
-main()
+# Lays an open directory, $1, over a private one, and brings back the checkout, $2, inside it.
+_UNCOVER = """
+set -e; (cd "$2"; mount -t tmpfs -o mode=755 open "$1"; mkdir -p "$2"; mount -c --bind . "$2")
+shift 2; exec "$@"
 """
 
 
+def _as_nobody(command):
+    """The checkout may be in root's home, which an ordinary user cannot enter."""
+    command = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *command]
+    private = [each for each in ROOT.parents if not each.stat().st_mode & stat.S_IXOTH]
+    if private:
+        return ["unshare", "--mount", "sh", "-c", _UNCOVER, "sh", private[-1], ROOT, *command]
+    return command
+
+
 def hairpin(*arguments, inside=None, as_user=False, **options):
-    command = [sys.executable, "-c", _AS_USER] if as_user else [HAIRPIN]
+    command = _as_nobody([HAIRPIN]) if as_user else [HAIRPIN]
     if inside:
         command = ["ip", "netns", "exec", inside.name, *command]
     return subprocess.run(
