@@ -23,7 +23,7 @@ QUICK_TESTS := cache_daemon/test_packets.py p4/test_architectures.py p4/test_lan
 C_FILES := $(shell find abi bpf cache-daemon offload traffic tests -name '*.[ch]')
 # Python is used from where it lies. These are built or copied into .venv.
 BUILT_FILES := $(filter-out tests/%,$(C_FILES)) \
-	$(wildcard abi/* p4/include/* p4/programs/* traffic/lookups/*.p4 traffic/scenarios/*)
+	$(wildcard abi/* p4/descriptors.py p4/include/* p4/programs/* traffic/lookups/*.p4 traffic/scenarios/*)
 
 # Asks apt only if something is missing.
 define install
@@ -72,7 +72,7 @@ packages:
 
 $(BIN)/hairpin: pyproject.toml CMakeLists.txt $(BUILT_FILES) | packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[p4runtime]'
 	@touch $@
 
 $(BIN)/pytest: pyproject.toml | $(BIN)/hairpin

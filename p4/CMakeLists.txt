@@ -9,3 +9,9 @@ add_custom_target(parser_tables ALL
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     VERBATIM)
 install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/parser DESTINATION hairpin_files)
+
+add_custom_target(descriptors ALL
+    COMMAND ${CMAKE_COMMAND} -E env PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python
+        ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/descriptors.py p4runtime.binpb
+    VERBATIM)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/p4runtime.binpb DESTINATION hairpin_files)
