@@ -17,7 +17,7 @@ HEADERS = Path(__file__).with_name("headers.h")
 
 # What Python calls, and the structures that it looks into. Any other structure is opaque.
 WANTED = (
-    "hp_error",
+    "hp_error*",
     "hp_run",
     "hp_card_instructions",
     "hp_card_load*",
@@ -26,6 +26,7 @@ WANTED = (
     "hp_program_*",
     "hp_state_*",
     "hp_test_cards_*",
+    "struct hp_cause",
     "struct hp_device",
     "struct hp_port_config",
     "struct hp_steps",

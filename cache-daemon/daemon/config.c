@@ -85,6 +85,22 @@ static int parse_card(struct config *config, json_t *json)
 	return elf ? parse_object(elf, &config->card_elf, &config->card_elf_size) : 0;
 }
 
+static int parse_state(struct config *config, json_t *json)
+{
+	static const char *const names[] = {
+		[KEEP_WHAT_FITS] = "what_fits",
+		[KEEP_ALL] = "all",
+		[KEEP_NOTHING] = "nothing",
+	};
+	int keep = index_of(json_string_value(json_object_get(json, "keep")), names, 0, KEEP_COUNT);
+
+	if (keep < 0)
+		return hp_fail(EINVAL, "malformed configuration: it must say what to keep");
+	config->keep = keep;
+	config->batch = json_object_get(json, "batch");
+	return 0;
+}
+
 int config_parse(struct config *config, json_t *json)
 {
 	json_t *ports, *waivers, *bypasses;
@@ -110,7 +126,7 @@ int config_parse(struct config *config, json_t *json)
 	config->ports.trusted = json_object_get(json, "trust");
 
 	if (parse_object(elf, &config->elf, &config->elf_size) ||
-	    parse_card(config, json_object_get(json, "card")))
+	    parse_card(config, json_object_get(json, "card")) || parse_state(config, json))
 		return -EINVAL;
 
 	config->mirror.bypass_count = json_array_size(bypasses);

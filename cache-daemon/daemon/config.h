@@ -4,6 +4,9 @@
 #include "mirror/config.h"
 #include "ports/config.h"
 
+/* Of the earlier program's state. */
+enum keep { KEEP_WHAT_FITS, KEEP_ALL, KEEP_NOTHING, KEEP_COUNT };
+
 struct config {
 	json_t *json; /* owns the strings */
 	const char *manifest;
@@ -13,6 +16,9 @@ struct config {
 	size_t card_elf_size;
 	const char *card_refusal;
 	int card_messages; /* a second */
+
+	enum keep keep;
+	json_t *batch; /* the parameters of a commit to make before the first packet, or NULL */
 
 	struct ports_config ports;
 	struct mirror_config mirror;

@@ -42,6 +42,33 @@ static uint64_t count_on_cards(void *offload, size_t counter, uint32_t index)
 	return offload_count(offload, counter, index);
 }
 
+static int adopt_state(struct instance *instance, const char *store)
+{
+	enum keep keep = instance->config.keep;
+
+	instance->not_kept =
+		keep == KEEP_NOTHING ? json_array() : hp_state_adopt(instance->program, store);
+	if (!instance->not_kept)
+		return -EINVAL;
+	if (keep == KEEP_ALL && json_array_size(instance->not_kept))
+		return hp_fail(EINVAL, "the state cannot be kept: %s",
+			       json_string_value(json_array_get(instance->not_kept, 0)));
+	return 0;
+}
+
+static int commit_first_batch(struct instance *instance)
+{
+	json_t *reply;
+
+	if (!instance->config.batch)
+		return 0;
+	reply = hp_state_request_whole(instance->program, "commit", instance->config.batch);
+	json_decref(reply);
+	/* It may be far larger than the program. */
+	json_object_clear(instance->config.batch);
+	return reply ? 0 : -EINVAL;
+}
+
 struct instance *instance_start(json_t *configuration, struct instance *old,
 				const struct files *files, struct journal *journal)
 {
@@ -64,11 +91,12 @@ struct instance *instance_start(json_t *configuration, struct instance *old,
 	instance->program->count_on_cards = count_on_cards;
 	instance->program->cards = &instance->offload;
 	registers_open(&instance->registers, &instance->offload, instance->program);
-	if (old && old->offload.count)
+	if (old && old->offload.count && config->keep != KEEP_NOTHING)
 		registers_prepare(&old->registers, instance->program);
-	instance->not_kept = hp_state_adopt(instance->program, files->store);
-	if (!instance->not_kept || ports_open(&instance->ports, &config->ports, instance->program,
-					      journal, files->attachments))
+	if (adopt_state(instance, files->store) ||
+	    ports_open(&instance->ports, &config->ports, instance->program, journal,
+		       files->attachments) ||
+	    commit_first_batch(instance))
 		goto fail;
 	instance->mirror = mirror_create(&config->mirror, instance->program, &instance->ports,
 					 offload_cards(&instance->offload));

@@ -140,8 +140,7 @@ static const struct method *method_of(const struct session *session)
 
 static json_t *reply_to(const struct session *session, json_t *result)
 {
-	return result ? rpc_result(session->request, result) :
-			rpc_error(session->request, RPC_REFUSED, hp_error());
+	return result ? rpc_result(session->request, result) : rpc_refusal(session->request);
 }
 
 static json_t *finish(struct session *session, json_t *reply)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/base.h"
+
 json_t *rpc_parse(const char *line, size_t size, json_t **error)
 {
 	json_t *request, *params = NULL;
@@ -43,11 +45,25 @@ json_t *rpc_result(json_t *request, json_t *result)
 }
 
 /* A message may quote Linux's names, which need not be UTF-8. */
-json_t *rpc_error(json_t *request, enum rpc_code code, const char *message)
+static json_t *error_reply(json_t *request, enum rpc_code code, const char *message, json_t *data)
 {
 	return reply(request, "error",
-		     json_pack("{s:i, s:o}", "code", code, "message",
-			       json_string(message) ?: json_string("failed")));
+		     json_pack("{s:i, s:o, s:o*}", "code", code, "message",
+			       json_string(message) ?: json_string("failed"), "data", data));
+}
+
+json_t *rpc_error(json_t *request, enum rpc_code code, const char *message)
+{
+	return error_reply(request, code, message, NULL);
+}
+
+json_t *rpc_refusal(json_t *request)
+{
+	struct hp_cause cause = hp_error_cause();
+
+	return error_reply(
+		request, RPC_REFUSED, hp_error(),
+		json_pack("{s:i, s:I}", "errno", cause.error, "line", (json_int_t)cause.line));
 }
 
 json_t *rpc_notification(const char *method, json_t *params)

@@ -21,3 +21,6 @@ json_t *rpc_notification(const char *method, json_t *params);
 
 /* With no request, the id is null. */
 json_t *rpc_error(json_t *request, enum rpc_code code, const char *message);
+
+/* The error RPC_REFUSED, for the library's last failure. */
+json_t *rpc_refusal(json_t *request);

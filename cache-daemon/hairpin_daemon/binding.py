@@ -7,8 +7,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from hairpin_abi.declarations import ffi
-from hairpin_p4.errors import HairpinError
 from hairpin_p4.tools import own_binary
+
+from .connection import RefusedError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +30,8 @@ def library(name: str = "hairpin") -> CData:
 def checked(result: Returned) -> Returned:
     """Turns NULL or a negative errno into the library's own message."""
     if result < 0 if isinstance(result, int) else not result:
-        raise HairpinError(text_of(library().hp_error()))
+        cause = library().hp_error_cause()
+        raise RefusedError(text_of(library().hp_error()), cause.error, cause.line)
     return result
 
 

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
@@ -35,6 +36,15 @@ _NUMBERED = re.compile(r"([0-9]{1,9})@(.+)")
 _HIGHEST_PORT = HP_GROUP_PORTS - 2  # the last is v1model's port for drops
 
 
+class Keep(StrEnum):
+    """What a new program takes over of the state of the one that it replaces."""
+
+    WHAT_FITS = "what_fits"
+    ALL = "all"
+    """The new program is refused if anything would be lost."""
+    NOTHING = "nothing"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     name: str = DEFAULT_NAME
@@ -49,6 +59,8 @@ class Options:
     survey_seconds: float = 1.0
     card: Card = field(default_factory=Card)
     card_messages: int = 2000
+    cpu_port: int | None = None
+    keep: Keep = Keep.WHAT_FITS
     # An event takes about 830 bytes here. The kernel uses the memory only while we lag.
     event_buffer_bytes: int = 128 << 20
 
@@ -75,13 +87,23 @@ def status(name: str = DEFAULT_NAME) -> Report:
         raise
 
 
-def up(interfaces: Sequence[str], options: Options, build: Build | None = None) -> Report:
-    """Start the daemon, or replace its program. Return its status once it is in step."""
+def up(
+    interfaces: Sequence[str],
+    options: Options,
+    build: Build | None = None,
+    batch: Report | None = None,
+) -> Report:
+    """Start the daemon, or replace its program. Return its status once it is in step.
+
+    `batch` has the parameters of a commit that the new program gets before its first packet.
+    """
     require_root("hairpin up")
     instance_file(options.name)
 
     def start(chosen: Build) -> None:
-        configuration = json.dumps(_configure(interfaces, options, chosen))
+        configuration = json.dumps(
+            _configure(interfaces, options, chosen) | ({"batch": batch} if batch else {})
+        )
         try:
             with Connection(options.name) as daemon, NamedTemporaryFile("w", dir=RUN_DIR) as file:
                 file.write(configuration)
@@ -93,7 +115,7 @@ def up(interfaces: Sequence[str], options: Options, build: Build | None = None) 
     if build:
         start(build)
     else:
-        card = _card_of(interfaces, options)
+        card = card_of(interfaces, options)
         with_general_fallback(
             options.toolchain, lambda chosen: start(build_program(options.program, chosen, card))
         )
@@ -107,7 +129,7 @@ def run_in_foreground(interfaces: Sequence[str], options: Options) -> NoReturn:
     """Become the daemon, for a service manager."""
     require_root("hairpin up")
     instance_file(options.name)
-    build = build_loadable(options.program, options.toolchain, _card_of(interfaces, options))
+    build = build_loadable(options.program, options.toolchain, card_of(interfaces, options))
     configuration = _configure(interfaces, options, build)
     with TemporaryFile() as file:
         file.write(json.dumps(configuration).encode())
@@ -171,7 +193,7 @@ def _command(name: str) -> list[str]:
     return [os.environ.get("HAIRPIND") or own_binary("hairpind"), str(instance_file(name))]
 
 
-def _card_of(interfaces: Sequence[str], options: Options) -> Card | None:
+def card_of(interfaces: Sequence[str], options: Options) -> Card | None:
     """With as many ports as can be offloaded."""
     is_own = options.toolchain.backend is Backend.HAIRPIN
     may_offload = options.mode is Mode.OFFLOAD or (options.mode is Mode.AUTO and is_own)
@@ -200,6 +222,8 @@ def _configure(interfaces: Sequence[str], options: Options, build: Build) -> Rep
         | {name: text for name, text in for_card.items() if text},
         "ports": interfaces,
         **_numbers(numbers, any(numbered), json.loads(build.manifest)),
+        "cpu_port": options.cpu_port,
+        "keep": options.keep,
         "mode": options.mode,
         "trust": list(options.trust),
         "waive": list(options.waive),

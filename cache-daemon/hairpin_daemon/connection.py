@@ -27,6 +27,14 @@ Notification = tuple[str, Report]
 """An event's name and members."""
 
 
+class RefusedError(HairpinError):
+    """The library has refused a request. `line` is that of the change to blame, or 0."""
+
+    def __init__(self, message: str, errno: int = 0, line: int = 0) -> None:
+        super().__init__(message)
+        self.errno, self.line = errno, line
+
+
 class NotRunningError(HairpinError):
     """The instance has no daemon. Its program may still be at work."""
 
@@ -106,7 +114,7 @@ class Connection:
             if "method" in reply:
                 self._events.append((reply["method"], reply["params"]))
         if "error" in reply:
-            raise HairpinError(reply["error"]["message"])
+            raise RefusedError(reply["error"]["message"], **reply["error"].get("data", {}))
         result: Report = reply["result"]
         return result
 

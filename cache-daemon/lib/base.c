@@ -7,6 +7,7 @@
 #include <string.h>
 
 static _Thread_local char message[2048];
+static _Thread_local struct hp_cause cause;
 
 int hp_fail(int error, const char *format, ...)
 {
@@ -17,7 +18,21 @@ int hp_fail(int error, const char *format, ...)
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	strcpy(message, text);
+	cause = (struct hp_cause){ .error = error };
 	return -error;
+}
+
+int hp_fail_at(const char *source, uint32_t line)
+{
+	if (source && line)
+		hp_fail(cause.error, "%s:%u: %s", source, line, message);
+	cause.line = line;
+	return -EINVAL;
+}
+
+struct hp_cause hp_error_cause(void)
+{
+	return cause;
 }
 
 const char *hp_error(void)

@@ -15,8 +15,19 @@ static inline size_t hp_bytes_for(unsigned int bits)
 /* Record a message for the user, and return -error. The format may quote hp_error(). */
 int hp_fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Add the line of the change that failed. With a file, both go before the message. */
+int hp_fail_at(const char *source, uint32_t line);
+
 /* The message of this thread's last failure. */
 const char *hp_error(void);
+
+/* What a program can act on: its errno, and the line that the client gave the change, or 0. */
+struct hp_cause {
+	int error;
+	uint32_t line;
+};
+
+struct hp_cause hp_error_cause(void);
 
 /* These abort if memory runs out, after which the tables that follow Linux are not used. */
 void *hp_alloc(size_t count, size_t size);

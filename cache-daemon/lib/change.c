@@ -1,6 +1,5 @@
 #include "change.h"
 
-#include <errno.h>
 #include <string.h>
 #include <time.h>
 
@@ -39,11 +38,6 @@ struct hp_change *hp_changes_add_entry(struct hp_changes *changes, enum hp_chang
 	if (data)
 		memcpy(change->bytes + key_size, data, data_size);
 	return change;
-}
-
-int hp_fail_at(const char *source, uint32_t line)
-{
-	return source && line ? hp_fail(EINVAL, "%s:%u: %s", source, line, hp_error()) : -EINVAL;
 }
 
 static uint64_t now(void)

@@ -72,9 +72,6 @@ static inline struct hp_change *hp_changes_next(const struct hp_changes *changes
 	return change;
 }
 
-/* Put the file and the line before the message of a failure, if the client gave them. */
-int hp_fail_at(const char *source, uint32_t line);
-
 /* Work goes in steps of a few milliseconds, so that the daemon can serve the mirror in between. */
 uint64_t hp_step_deadline(void);
 bool hp_is_past(uint64_t deadline);

@@ -416,6 +416,15 @@ json_t *hp_state_request(struct hp_program *program, struct hp_batch **staged, c
 	return result;
 }
 
+json_t *hp_state_request_whole(struct hp_program *program, const char *method, json_t *params)
+{
+	json_t *reply = hp_state_request(program, &program->batch, method, params);
+
+	while (json_is_null(reply))
+		reply = hp_state_resume(program);
+	return reply;
+}
+
 const char *hp_state_request_text(struct hp_program *program, const char *method, const char *text)
 {
 	static _Thread_local char *last;
@@ -423,11 +432,9 @@ const char *hp_state_request_text(struct hp_program *program, const char *method
 	json_t *params = json_loads(text, 0, &error), *reply = NULL;
 
 	if (params)
-		reply = hp_state_request(program, &program->batch, method, params);
+		reply = hp_state_request_whole(program, method, params);
 	else
 		hp_fail(EINVAL, "the request is not JSON: %s", error.text);
-	while (json_is_null(reply))
-		reply = hp_state_resume(program);
 	free(last);
 	last = reply ? json_dumps(reply, JSON_COMPACT) : NULL;
 	json_decref(params);

@@ -24,7 +24,10 @@ json_t *hp_state_request(struct hp_program *program, struct hp_batch **staged, c
  */
 json_t *hp_state_resume(struct hp_program *program);
 
-/* A whole request in text, for the program's only client. The reply lasts until the next one. */
+/* A request with all of its steps, for the program's only client. */
+json_t *hp_state_request_whole(struct hp_program *program, const char *method, json_t *params);
+
+/* The same in text. The reply lasts until the next one. */
 const char *hp_state_request_text(struct hp_program *program, const char *method,
 				  const char *params);
 
