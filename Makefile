@@ -7,6 +7,7 @@
 
 PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
+SHELL_ENV := build/p4runtime-shell
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
@@ -79,8 +80,14 @@ $(BIN)/pytest: pyproject.toml | $(BIN)/hairpin
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@
 
+# Its pins exclude the protobuf that Hairpin needs, so it has an environment of its own.
+$(SHELL_ENV)/installed: | packages
+	$(PYTHON) -m venv $(SHELL_ENV)
+	$(SHELL_ENV)/bin/pip install --quiet p4runtime-shell==0.0.6
+	@touch $@
+
 # The daemon again, under sanitizers, with the C tests and the fuzzers.
-test-tools: setup $(BIN)/pytest
+test-tools: setup $(BIN)/pytest $(SHELL_ENV)/installed
 	$(call install,$(TEST_PACKAGES))
 	@cmake --log-level=WARNING -B build/checks -DHAIRPIN_CHECKS=ON -DCMAKE_C_COMPILER=clang-19
 	@cmake --build build/checks --parallel $$(nproc) >/dev/null
