@@ -21,14 +21,14 @@ def compile_program(
     backend: str = "hairpin",
     form: str = "auto",
 ) -> Compiled:
-    """Write NAME.bpf.c, NAME.bpf.o and NAME.json."""
+    """Write NAME.bpf.c, NAME.bpf.o, NAME.json, NAME.p4info.txtpb and NAME.p4i."""
     from hairpin_p4.driver import lower_program
 
     card = Card() if _target(target) is Target.NFP else None
     lowered = lower_program(
         program, Toolchain.of(include_dirs, defines, frontend, backend, form), card
     )
-    return lowered.build(Path(output_dir), Target(target))
+    return lowered.compile(Path(output_dir), Target(target))
 
 
 def load(

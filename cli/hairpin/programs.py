@@ -48,7 +48,7 @@ def compile_(
     show: Annotated[Phase | None, typer.Option(help="Only print this phase's result.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Compile a program to NAME.bpf.c, NAME.bpf.o and NAME.json.
+    """Compile a program to NAME.bpf.c, NAME.bpf.o, NAME.json, NAME.p4info.txtpb and NAME.p4i.
 
     Example: hairpin compile router -o build
     """
@@ -59,7 +59,7 @@ def compile_(
     if show:
         print(show_phase(program, show, toolchain, card), end="")
         return
-    files = asdict(lower_program(program, toolchain, card).build(output, target))
+    files = asdict(lower_program(program, toolchain, card).compile(output, target))
     if as_json:
         print_json({name: str(path) for name, path in files.items()})
     else:

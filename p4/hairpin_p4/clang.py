@@ -7,14 +7,14 @@ import sysconfig
 from pathlib import Path
 from typing import Literal
 
+from . import device_config
 from .errors import CompileError, Diagnostic, HairpinError
-from .files import installed
-from .source import Source, source_line
+from .files import installed, is_device_config
+from .source import LEXEMES, MAX_SOURCE_BYTES, Source, source_line, without_comments
 from .targets import nfp
 from .toolchain import OWN, Toolchain
 
 CLANG = "clang-19"
-MAX_SOURCE_BYTES = 4 << 20
 
 Port = Literal["live", "test"]
 
@@ -41,16 +41,27 @@ class StackOverflowError(TooLargeError):
 
 
 def preprocess(path: Path, toolchain: Toolchain = OWN) -> Source:
+    """A device config has been through this, and is only read."""
+    if is_device_config(path):
+        return device_config.read(path)
     _check_size(path, path.stat().st_size)
+    text = _preprocess(path, toolchain)
+    # To clang a string ends with its line, so it takes a // in the lines after that for a comment.
+    if any(lexeme["unclosed"] or "\n" in lexeme[0] for lexeme in LEXEMES.finditer(text)):
+        text = without_comments(_preprocess(path, toolchain, "--comments"))
+    _check_size(path, len(text.encode()))
+    return Source(text)
+
+
+def _preprocess(path: Path, toolchain: Toolchain, *extra: str) -> str:
     folders = [*toolchain.include_dirs, installed("include"), installed("programs")]
     # As assembler, the way p4c has it: C's rules for numbers and quotes are not P4's.
-    options = ["-E", "-x", "assembler-with-cpp", "-undef", "-nostdinc", "-w"]
+    options = ["-E", "-x", "assembler-with-cpp", "-undef", "-nostdinc", "-w", *extra]
     options += [f"-D{definition}" for definition in toolchain.defines]
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
     result = _run([*options, *(f"-I{folder}" for folder in folders), name])
     if result.returncode == 0:
-        _check_size(path, len(result.stdout))
-        return Source(result.stdout)
+        return result.stdout
     diagnostics = [
         Diagnostic(file, int(line), int(column), 1, source_line(file, int(line)), message)
         for file, line, column, message in _PREPROCESSOR_ERROR.findall(result.stderr)

@@ -12,12 +12,13 @@ from pathlib import Path
 from pprint import pformat
 from shutil import copyfile
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from . import clang, p4c
-from .check import check
+from .check import check, tree
 from .describe import describe
 from .errors import CompileError, HairpinError
-from .files import find_program, writing
+from .files import DEVICE_CONFIG_SUFFIX, find_program, is_device_config, writing
 from .fitting import Fit, fit
 from .forms import Candidate, candidates
 from .ir import printer
@@ -33,6 +34,9 @@ from .targets.placement import Placement, place
 from .targets.profiles import Card
 from .toolchain import OWN, Backend, Compiled, Form, Frontend, Phase, Target, Toolchain
 
+if TYPE_CHECKING:
+    from .protobufs import Message
+
 _RECURSION_LIMIT = 100_000
 
 
@@ -45,6 +49,15 @@ class Lowered:
     placement: Placement | None
     path: Path
     toolchain: Toolchain
+    checked: tree.Program
+
+    @cached_property
+    def p4info(self) -> "Message":
+        """The program's config.P4Info."""
+        from .p4info import build_p4info
+
+        with reporting(self.source):
+            return build_p4info(self.checked)
 
     @cached_property
     def uncut(self) -> Pipeline:
@@ -92,6 +105,20 @@ class Lowered:
                 return self.fitted.program.c_text
             with TemporaryDirectory() as scratch:
                 return self.build(Path(scratch), target).c_file.read_text(encoding="utf-8")
+
+    def compile(self, output_dir: Path, target: Target) -> Compiled:
+        """What `build` writes, and for a controller NAME.p4info.txtpb and NAME.p4i."""
+        from .p4info import serialise
+
+        p4info_file = output_dir / f"{self.pipeline.name}.p4info.txtpb"
+        config_file = output_dir / f"{self.pipeline.name}{DEVICE_CONFIG_SUFFIX}"
+        p4info = serialise(self.p4info, p4info_file)
+        built = self.build(output_dir, target)
+        with writing():
+            p4info_file.write_bytes(p4info)
+            if config_file.resolve() != self.path.resolve():
+                config_file.write_text(self.source.text, encoding="utf-8")
+        return replace(built, p4info_file=p4info_file, device_config_file=config_file)
 
     def build(self, output_dir: Path, target: Target, *, for_test: bool = False) -> Compiled:
         """Write NAME.bpf.c, NAME.bpf.o and NAME.json, or nothing if the program is refused.
@@ -172,10 +199,16 @@ def lower_program(
             logging.getLogger("hairpin").warning(
                 replace(source.diagnose(warning), severity="warning")
             )
-        return Lowered(source, pipeline, place(pipeline, card) if card else None, path, toolchain)
+        placement = place(pipeline, card) if card else None
+        return Lowered(source, pipeline, placement, path, toolchain, checked)
 
 
 def _read(path: Path, toolchain: Toolchain) -> Source:
+    uses_p4c = toolchain.frontend is Frontend.P4C or toolchain.backend is Backend.P4C_EBPF
+    if uses_p4c and is_device_config(path):
+        raise HairpinError(
+            f"{path.name}: p4c would preprocess a device config, so it is given none"
+        )
     if toolchain.frontend is Frontend.P4C:
         return p4c.simplify(path, toolchain)
     return clang.preprocess(path, toolchain)
@@ -191,8 +224,8 @@ def show_phase(
             return source.text
         with reporting(source):
             syntax = parse(source)
-            tree = syntax if phase is Phase.PARSE else check(syntax, source)
-            return pformat(tree, width=100) + "\n"
+            shown = syntax if phase is Phase.PARSE else check(syntax, source)
+            return pformat(shown, width=100) + "\n"
     lowered = lower_program(program, toolchain, card)
     target = Target.NFP if card else Target.NATIVE
     if phase is Phase.EMIT:

@@ -14,6 +14,8 @@ from typing import TextIO
 
 from .errors import HairpinError
 
+DEVICE_CONFIG_SUFFIX = ".p4i"
+
 # UTF-32's little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = {
     "UTF-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
@@ -30,8 +32,15 @@ def installed(relative: str) -> Path:
 
 def find_program(program: str | Path) -> Path:
     """A file that is not UTF-8 is refused here, as it is clang or p4c that reads it."""
-    with open_text(path := find_shipped(program, "program", ".p4")):
+    path = find_shipped(program, "program", ".p4")
+    if is_device_config(path):  # which has checks of its own
         return path
+    with open_text(path):
+        return path
+
+
+def is_device_config(path: Path) -> bool:
+    return path.name.endswith(DEVICE_CONFIG_SUFFIX)
 
 
 def find_shipped(name: str | Path, kind: str, suffix: str) -> Path:

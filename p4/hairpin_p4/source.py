@@ -11,7 +11,20 @@ from pathlib import Path
 from .errors import Diagnostic
 from .files import read_text
 
-_LINE_MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
+MAX_SOURCE_BYTES = 4 << 20
+SIMPLIFIED = '"<as p4c simplified it>"'
+"""The file that the line markers name, if p4c has checked and rewritten the program."""
+
+LINE_MARKER = re.compile(r'^# ([0-9]{1,10}) "(.*)".*\n', re.MULTILINE)
+# What never ends is matched too, or each quote in it would start a search to the end of the text.
+LEXEMES = re.compile(
+    r"""(?P<directive> ^[ \t]*\#[^\n]* )
+      | (?P<string> "(?:\\.|[^"\\])*+" )
+      | (?P<comment> //[^\n]* | /\*.*?\*/ )
+      | (?P<unclosed> (?:"|/\*).* )""",
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
+"""The parts of a text within which a quote or a slash starts nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,28 +62,42 @@ class Source:
     """A preprocessed program, with the preprocessor's line markers."""
 
     text: str
-    is_simplified: bool = False
-    """Whether p4c has checked and rewritten it."""
+    device_config: str | None = None
+    """If it came as one: that file's name. Its markers are then not trusted to name files."""
+
+    @property
+    def is_simplified(self) -> bool:
+        return self.text.startswith(f"# 1 {SIMPLIFIED}")
 
     @cached_property
     def _markers(self) -> list[re.Match[str]]:
-        return list(_LINE_MARKER.finditer(self.text))
+        return list(LINE_MARKER.finditer(self.text))
+
+    def place(self, offset: int) -> tuple[str, int]:
+        """The file and the line that the markers give."""
+        if not (before := bisect_right(self._markers, offset, key=lambda found: found.end())):
+            return self.device_config or "", 1 + self.text.count("\n", 0, offset)
+        marker = self._markers[before - 1]
+        return _unescape(marker[2]), int(marker[1]) + self.text.count("\n", marker.end(), offset)
 
     def diagnose(self, error: ProgramError) -> Diagnostic:
         start = error.span.start
-        index = max(bisect_right(self._markers, start, key=lambda found: found.end()) - 1, 0)
-        marker = self._markers[index]
-        file = _unescape(marker[2])
-        number = int(marker[1]) + self.text.count("\n", marker.end(), start)
-
+        file, number = self.place(start)
         line_start = self.text.rfind("\n", 0, start) + 1
         expanded = self.text[line_start:].partition("\n")[0]
-        original = source_line(file, number) or expanded
+        original = expanded if self.device_config else source_line(file, number) or expanded
         first = start - line_start
         last = max(min(error.span.end - line_start, len(expanded)) - 1, first)
         column, last_column = _align(expanded, original, (first, last))
         length = last_column - column + 1
         return Diagnostic(file, number, column + 1, length, original, error.message)
+
+
+def without_comments(text: str) -> str:
+    """Each line keeps its number."""
+    return LEXEMES.sub(
+        lambda found: "\n" * found[0].count("\n") or " " if found["comment"] else found[0], text
+    )
 
 
 def source_line(file: str, number: int) -> str:
@@ -80,11 +107,19 @@ def source_line(file: str, number: int) -> str:
 
 def _unescape(name: str) -> str:
     """Undo the C escapes, which stand for bytes, in a line marker's file name."""
-    return name.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
+
+    def unescaped(escape: re.Match[bytes]) -> bytes:
+        if escape[1]:
+            return bytes([int(escape[1], 8)])
+        return {b"n": b"\n", b"t": b"\t"}.get(escape[2], escape[2])
+
+    return re.sub(rb"\\(?:([0-3][0-7]{2})|(.))", unescaped, name.encode()).decode(errors="replace")
 
 
 def _align(expanded: str, original: str, columns: tuple[int, int]) -> list[int]:
     """Map columns back past the preprocessor, which drops spaces and expands macros."""
+    if expanded == original:
+        return [min(column, len(original)) for column in columns]
     matcher = SequenceMatcher(None, expanded, original, autojunk=len(original) > 1000)
     edits = matcher.get_opcodes()
 

@@ -93,8 +93,10 @@ class Target(StrEnum):
 
 @dataclass(frozen=True)
 class Compiled:
-    """The files that make up a compiled program."""
+    """The files of a compiled program. One that is built only to be loaded lacks the last two."""
 
     c_file: Path
     object_file: Path
     manifest_file: Path
+    p4info_file: Path | None = None
+    device_config_file: Path | None = None

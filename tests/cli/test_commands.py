@@ -20,11 +20,11 @@ from hairpin_p4.files import installed
 from hairpin_traffic.lab import Lab
 
 
-def test_compile_writes_three_files(tmp_path):
+def test_compile_writes_its_files(tmp_path):
     result = hairpin("compile", "router", "-o", tmp_path / "new folder")
-    names = ["router.bpf.c", "router.bpf.o", "router.json"]
+    names = ["router.bpf.c", "router.bpf.o", "router.json", "router.p4info.txtpb", "router.p4i"]
     assert result.stdout.splitlines() == [str(tmp_path / "new folder" / name) for name in names]
-    assert sorted(path.name for path in (tmp_path / "new folder").iterdir()) == names
+    assert sorted(path.name for path in (tmp_path / "new folder").iterdir()) == sorted(names)
 
 
 def test_exit_statuses(p4_file):

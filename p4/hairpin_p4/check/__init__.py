@@ -33,7 +33,10 @@ def check(program: syntax.Start, source: Source) -> tree.Program:
         raise ProgramError(main.span, f"main must be a package, not {main.type}")
     enums = {name: each for name, each in scope.names.items() if isinstance(each, types.Enum)}
     splits_bytes = any((types.wire_width(header) or 0) % 8 for header in scope.packet_headers)
-    return tree.Program(declarations, main, enums, scope.errors, scope.warnings, splits_bytes)
+    headers = dict.fromkeys(its for its in scope.names.values() if isinstance(its, types.Header))
+    return tree.Program(
+        declarations, main, enums, scope.errors, list(headers), scope.warnings, splits_bytes
+    )
 
 
 def _declare(node: syntax.Node, scope: Scope) -> tree.Declaration | None:

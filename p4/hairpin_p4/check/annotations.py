@@ -1,37 +1,34 @@
 """Reading annotations, and checking those to which P4 or P4Runtime gives a form."""
 
 import re
+from dataclasses import replace
 
 from ..parse import syntax
+from ..parse.lexer import TAKES_EXPRESSIONS
 from ..source import ProgramError
 from . import tree, types
+from .annotated import Annotation, Annotations, Constant
 from .conversions import constant_number
 from .expressions import check_expression
 from .scope import Scope
 
-_PARTS = re.compile(r'@\s*(\w+)\(?"?(.*?)"?\)?', re.DOTALL)
-_TRANSLATION = re.compile(r'@\s*\w+\(".*",(string|bit<\w+>|\d\w*)\)', re.DOTALL)
+TRANSLATION = re.compile(
+    r'"(?P<uri>.*)" , (?:string|(?:bit < )?(?P<width>\d\w*)(?: >)?)', re.DOTALL
+)
+"""The body of @p4runtime_translation."""
+
+_PARTS = re.compile(r"@\s*(\w+)(?: \( ?(.*?) \))?", re.DOTALL)
 _TAKE_A_STRING = ("name", "deprecated", "noWarn")
 
 
-def read_annotations(nodes: syntax.Annotations, scope: Scope) -> tree.Annotations:
-    """Of two with one name, the later is kept."""
-    found: tree.Annotations = {}
-    structured = set()
+def read_annotations(nodes: syntax.Annotations, scope: Scope) -> Annotations:
+    found: Annotations = {}
     for node in nodes:
-        parts = _PARTS.fullmatch(node.word.text)
-        assert parts
-        name, text = parts.groups()
-        if name in _TAKE_A_STRING:
-            text = _string(node, name, scope)
-        elif name == "p4runtime_translation" and not _TRANSLATION.fullmatch(node.word.text):
-            raise ProgramError(node.span, f"@{name} takes a URI, and then bit<N>, N or string")
-        elif node.arguments is not None and name != "field_list":
-            _check_structured(node.arguments, scope)
-            structured.add(name)
-        if name in found and name in structured:
+        annotation = _read(node, scope)
+        earlier = found.get(name := annotation.name)
+        if earlier and (earlier.is_structured or annotation.is_structured):
             raise ProgramError(node.span, f"a structured annotation @{name} cannot be repeated")
-        found[name] = tree.Annotation(node.span, text)
+        found[name] = replace(annotation, earlier=earlier)
     return found
 
 
@@ -45,9 +42,27 @@ def field_lists(nodes: syntax.Annotations, scope: Scope) -> frozenset[int]:
     )
 
 
+def _read(node: syntax.Annotation, scope: Scope) -> Annotation:
+    parts = _PARTS.fullmatch(node.word.text)
+    assert parts
+    name, body = parts[1], parts[2] or ""
+    if name in _TAKE_A_STRING:
+        return Annotation(node.span, name, f'"{_string(node, name, scope)}"')
+    if name == "field_list":
+        return Annotation(node.span, name, ", ".join(map(str, sorted(field_lists((node,), scope)))))
+    if name == "p4runtime_translation" and not TRANSLATION.fullmatch(body):
+        raise ProgramError(node.span, f"@{name} takes a URI, and then bit<N>, N or string")
+    if node.arguments is None:
+        return Annotation(node.span, name, body)
+    is_structured = f"@{name}" not in TAKES_EXPRESSIONS
+    what = "a structured annotation" if is_structured else f"@{name}"
+    return Annotation(node.span, name, "", _constants(node.arguments, what, scope), is_structured)
+
+
 def _value(argument: syntax.Expression | syntax.Named, scope: Scope) -> tree.Expression:
     node = argument.value if isinstance(argument, syntax.Named) else argument
-    assert not isinstance(node, syntax.Ignored)
+    if isinstance(node, syntax.Ignored):
+        raise ProgramError(node.span, "expected a value")
     return check_expression(node, scope)
 
 
@@ -58,15 +73,17 @@ def _string(node: syntax.Annotation, name: str, scope: Scope) -> str:
     raise ProgramError(node.span, f"@{name} takes one string")
 
 
-def _check_structured(
-    arguments: tuple[syntax.Expression | syntax.Named, ...], scope: Scope
-) -> None:
-    keys = set()
+def _constants(
+    arguments: tuple[syntax.Expression | syntax.Named, ...], what: str, scope: Scope
+) -> tuple[tuple[str | None, Constant], ...]:
+    found, keys = [], set()
     for argument in arguments:
-        if not isinstance(_value(argument, scope), tree.Literal | tree.Text):
-            message = "a structured annotation holds constant numbers, strings and truth values"
+        if not isinstance(value := _value(argument, scope), tree.Literal | tree.Text):
+            message = f"{what} holds constant numbers, strings and truth values"
             raise ProgramError(argument.span, message)
-        if isinstance(argument, syntax.Named):
-            if argument.name.text in keys:
-                raise ProgramError(argument.span, f"'{argument.name.text}' is given twice")
-            keys.add(argument.name.text)
+        key = argument.name.text if isinstance(argument, syntax.Named) else None
+        if key and key in keys:
+            raise ProgramError(argument.span, f"'{key}' is given twice")
+        keys.add(key)
+        found.append((key, bool(value.value) if value.type is types.BOOL else value.value))
+    return tuple(found)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ..parse import syntax
 from ..source import ProgramError, unsupported
-from . import calls, names, tree, types
+from . import calls, tree, types
 from .annotations import read_annotations
 from .conversions import constant_number
 from .expressions import MAX_STACK_FIELDS, check_construction, check_expression
@@ -167,7 +167,6 @@ def _block(node: syntax.Block, scope: Scope, arguments: Arguments = None) -> tre
         require_an_end(block)
     if keyword == "control" and (len(bodies) != 1 or node.parts[-1] is not bodies[0]):
         raise ProgramError(node.name.span, "a control ends with its one apply block")
-    names.tell_actions_apart(block)
     return block
 
 
@@ -190,6 +189,8 @@ def _part(node: syntax.Node, block: tree.Block, state_names: set[str], scope: Sc
                 raise ProgramError(name.span, f"there is already a state '{name.text}'")
             block.states[name.text] = check_state(state, state_names, scope.nested())
         case syntax.ValueSet() as value_set, "parser":
-            scope.declare(value_set.name, check_value_set(value_set, scope))
+            declared = check_value_set(value_set, scope)
+            scope.declare(value_set.name, declared)
+            block.locals.append(declared)
         case _:
             raise ProgramError(node.span, f"this does not belong in a {scope.inside}")

@@ -14,7 +14,8 @@ def key_name(value: tree.Expression) -> str:
         case tree.Literal(value=number, radix=radix):
             return format(number, _FORMATS[radix])
         case tree.Member(base=tree.Expression(type=types.Struct() as struct) as base, name=name):
-            name = struct.public_names.get(name, name)
+            if given := struct.field_annotations.get(name, {}).get("name"):
+                name = given.text
             return name[1:] if name.startswith(".") else f"{key_name(base)}.{name}"
         case tree.Member(base=base, name=position):
             return f"{key_name(base)}[{position}]"
@@ -46,23 +47,6 @@ def check_action_names(declarations: list[tree.Declaration]) -> None:
                         action.span, f"two actions have the name {action.public_name}"
                     )
                 seen.add((owner, action.public_name))
-
-
-def tell_actions_apart(block: tree.Block) -> None:
-    """An action goes by its short name, unless a table also has a global action of that name."""
-    tables = (local for local in block.locals if isinstance(local, tree.Table))
-    own = {
-        local
-        for local in block.locals
-        if isinstance(local, tree.Action) and not _is_absolute(local)
-    }
-    for table in tables:
-        actions = [call.callee for call in table.actions]
-        taken = {action.public_name for action in actions if action not in own}
-        for action in actions:
-            if action in own and action.public_name in taken:
-                whole = f"{block.public_name}.{action.public_name}"
-                action.annotations["name"] = tree.Annotation(action.span, whole)
 
 
 def _is_absolute(action: tree.Action) -> bool:

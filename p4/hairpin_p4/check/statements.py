@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..parse import syntax
 from ..source import ProgramError, suggestion, unsupported
 from . import operators, tree, types
+from .annotated import Annotations
 from .annotations import read_annotations
 from .calls import require_writable
 from .conversions import cast, convert, is_constant, require_type
@@ -40,7 +41,7 @@ def temporary(name: str, value: tree.Expression, body: list[tree.Statement]) -> 
     return tree.Reference(value.span, value.type, variable, name)
 
 
-def hints(annotations: tree.Annotations) -> list[tree.Statement]:
+def hints(annotations: Annotations) -> list[tree.Statement]:
     """For a block or a state to start with. Both annotations together say nothing."""
     names = annotations.keys() & {"likely", "unlikely"}
     return [

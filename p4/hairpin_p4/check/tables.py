@@ -51,9 +51,8 @@ def check_table(node: syntax.Table, scope: Scope) -> tree.Table:
             case syntax.ActionsProperty(actions=references):
                 for reference in references:
                     table.actions.append(_listed_action(reference.action, table, scope))
-                    for only in ("tableonly", "defaultonly"):
-                        if only in read_annotations(reference.annotations, scope):
-                            table.scopes[table.actions[-1].callee.name] = only
+                    annotations = read_annotations(reference.annotations, scope)
+                    table.action_annotations[table.actions[-1].callee.name] = annotations
             case syntax.EntriesProperty(const=const, entries=entries):
                 if any(
                     isinstance(later, syntax.KeyProperty) and later.span.start > part.span.start
@@ -66,6 +65,7 @@ def check_table(node: syntax.Table, scope: Scope) -> tree.Table:
                     _entry(*each, table, scope) for each in zip(entries, ranks, strict=True)
                 ]
             case syntax.Property():
+                table.property_annotations[name] = read_annotations(part.annotations, scope)
                 _property(part, table, scope)
     if "actions" not in seen:
         raise ProgramError(node.name.span, "a table needs an 'actions' list")
@@ -90,6 +90,7 @@ def check_value_set(node: syntax.ValueSet, scope: Scope) -> tree.ValueSet:
         size=_size(node.size, scope),
         annotations=read_annotations(node.annotations, scope),
         const_default=True,
+        element=type_,
     )
     nothing = tree.Action(node.span, "NoAction", (), (), types.VOID)
     value_set.default = tree.Call(node.span, types.VOID, nothing, None, {})
@@ -98,7 +99,8 @@ def check_value_set(node: syntax.ValueSet, scope: Scope) -> tree.ValueSet:
 
 
 def _drop_empty_keys(table: tree.Table) -> None:
-    """A key of `bit<0>` matches every entry, so the control plane need not know of it."""
+    """A key of `bit<0>` matches every entry, so a lookup need not know of it."""
+    table.written_keys = table.keys
     has_bits = [bool(types.scalar_width(key.value.type)) for key in table.keys]
     if table.keys and not any(has_bits):
         raise unsupported(table.span, "a table whose keys have no bits")
@@ -126,8 +128,9 @@ def _key(node: syntax.KeyElement, scope: Scope) -> tree.Key:
     if kind not in scope.match_kinds:
         message = f"'{kind}' is not a match kind{suggestion(kind, scope.match_kinds)}"
         raise ProgramError(node.match_kind.span, message)
-    given = read_annotations(node.annotations, scope).get("name")
-    return tree.Key(given.text if given else key_name(value), kind, value)
+    annotations = read_annotations(node.annotations, scope)
+    given = annotations.get("name")
+    return tree.Key(given.text if given else key_name(value), kind, value, annotations)
 
 
 def _action_and_arguments(
@@ -157,7 +160,7 @@ def _bound_action(
     listed = next((call for call in table.actions if call.callee is action), None)
     if not listed:
         raise ProgramError(node.span, f"'{action.name}' is not among the table's actions")
-    if table.scopes.get(action.name) == barred:
+    if table.scope_of(action) == barred:
         raise ProgramError(node.span, f"'{action.name}' is @{barred} in this table")
     bound = calls.bind(node.span, action, arguments, {})
     for name, argument in listed.arguments.items():
@@ -194,9 +197,6 @@ def _property(node: syntax.Property, table: tree.Table, scope: Scope) -> None:
             table.size = _size(node.value, scope)
         case "implementation":
             _implementation(check_expression(node.value, scope), table)
-            # Of two names, p4c takes the first.
-            if named := read_annotations(node.annotations[::-1], scope).get("name"):
-                table.implementation_name = named.text
         case "counters":
             table.counter = _extern(node.value, "direct_counter", scope)
         case "meters":

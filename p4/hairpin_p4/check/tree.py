@@ -6,16 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..source import ProgramError, Span
-from .types import Bits, Enum, Generic, Placeholder, Type
-
-
-@dataclass(frozen=True)
-class Annotation:
-    span: Span = field(repr=False)
-    text: str
-
-
-Annotations = dict[str, Annotation]
+from .annotated import Annotations, public_name
+from .types import Bits, Enum, Generic, Header, Placeholder, Type
 
 
 @dataclass(eq=False)
@@ -26,9 +18,7 @@ class Declaration:
 
     @property
     def public_name(self) -> str:
-        """The one that the control plane uses, within its parser or control."""
-        given = self.annotations.get("name")
-        return given.text.removeprefix(".") if given else self.name
+        return public_name(self.name, self.annotations)
 
 
 @dataclass(eq=False)
@@ -358,6 +348,7 @@ class Key:
     name: str
     match_kind: str
     value: Expression
+    annotations: Annotations = field(default_factory=dict, repr=False)
 
 
 @dataclass
@@ -375,6 +366,8 @@ class Table(Declaration):
     """Each of `actions` has the arguments that the table gives it; an entry adds the rest."""
 
     keys: list[Key] = field(default_factory=list)
+    written_keys: list[Key] = field(default_factory=list, repr=False)
+    """With those of `bit<0>`, which match every entry."""
     actions: list[Call] = field(default_factory=list)
     default: Call | None = None
     entries: list[Entry] = field(default_factory=list)
@@ -386,15 +379,22 @@ class Table(Declaration):
     """A direct_meter."""
     implementation: Expression | None = None
     """An action_profile or action_selector: a Reference to one, or a Construct in place."""
-    implementation_name: str | None = None
-    """The property's @name, which names one that is constructed in place."""
     support_timeout: bool = False
-    scopes: dict[str, str] = field(default_factory=dict)
-    """By an action's name: its annotation "tableonly" or "defaultonly", if it has one."""
+    property_annotations: dict[str, Annotations] = field(default_factory=dict, repr=False)
+    action_annotations: dict[str, Annotations] = field(default_factory=dict, repr=False)
+    """By an action's name: those that it has in the list. An added NoAction is not here."""
+
+    def scope_of(self, action: Prototype) -> str | None:
+        """Its annotation "tableonly" or "defaultonly", if it has one."""
+        annotations = self.action_annotations.get(action.name, {})
+        return next((only for only in ("defaultonly", "tableonly") if only in annotations), None)
 
 
+@dataclass(eq=False)
 class ValueSet(Table):
     """A table that a parser only asks whether it has an entry. Its keys have only types."""
+
+    element: Type = field(kw_only=True)
 
 
 @dataclass
@@ -403,6 +403,7 @@ class Program:
     main: Instance = field(repr=False)
     enums: dict[str, Enum] = field(repr=False)
     errors: Enum = field(repr=False)
+    headers: list[Header] = field(repr=False)
     warnings: list[ProgramError] = field(repr=False)
     splits_bytes: bool = field(repr=False)
     """Whether it extracts or emits a header that is not whole bytes."""

@@ -25,7 +25,9 @@ def declare_typedef(node: syntax.Typedef, scope: Scope) -> None:
     if isinstance(node, syntax.Newtype):
         if types.scalar_width(type_) is None:
             raise ProgramError(node.type.span, f"'type' cannot be based on {type_}")
-        type_ = types.Alias(node.name.text, type_)
+        type_ = types.Alias(
+            node.name.text, type_, annotations=read_annotations(node.annotations, scope)
+        )
     scope.declare(node.name, type_)
 
 
@@ -33,6 +35,7 @@ def declare_struct(node: syntax.Struct, scope: Scope) -> None:
     inner = scope.nested()
     placeholders = declare_type_parameters(node.type_parameters, inner)
     struct = _KINDS[node.keyword.text](node.name.text, {})
+    struct.annotations = read_annotations(node.annotations, scope)
     for field in node.fields:
         name, type_ = field.name.text, check_declared_type(field, inner)
         if name in struct.fields:
@@ -41,8 +44,7 @@ def declare_struct(node: syntax.Struct, scope: Scope) -> None:
         struct.fields[name] = type_
         if indexes := field_lists(field.annotations, inner):
             struct.field_lists[name] = indexes
-        if given := read_annotations(field.annotations, inner).get("name"):
-            struct.public_names[name] = given.text
+        struct.field_annotations[name] = read_annotations(field.annotations, inner)
     scope.declare(
         node.name,
         types.GenericStruct(struct.name, placeholders, struct) if placeholders else struct,
@@ -53,7 +55,9 @@ def declare_enum(node: syntax.Enum, scope: Scope) -> None:
     base = check_type(node.type, scope) if node.type else None
     if base is not None and not isinstance(base, types.Bits):
         raise ProgramError(node.name.span, f"an enum cannot be based on {base}")
-    enum = types.Enum(node.name.text, base=base)
+    enum = types.Enum(
+        node.name.text, base=base, annotations=read_annotations(node.annotations, scope)
+    )
     _add_members(enum, node.members, scope.nested())
     scope.declare(node.name, enum)
 

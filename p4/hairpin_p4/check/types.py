@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from .annotated import Annotations
+
 
 class Type:
     def __repr__(self) -> str:
@@ -60,6 +62,7 @@ class Stack(Type):
 @dataclass(eq=False, repr=False)
 class Named(Type):
     name: str
+    annotations: Annotations = field(default_factory=dict, kw_only=True)
 
     def __str__(self) -> str:
         return self.name
@@ -100,8 +103,7 @@ class Struct(Named):
     fields: dict[str, Type]
     field_lists: dict[str, frozenset[int]] = field(default_factory=dict)
     """By a field's name: the numbers that its @field_list gives, if it has one."""
-    public_names: dict[str, str] = field(default_factory=dict)
-    """By a field's name: its @name, if it has one."""
+    field_annotations: dict[str, Annotations] = field(default_factory=dict)
     specialises: Specialised | None = None
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..check import tree, types
 from ..ir.statements import Pipeline
-from ..source import ProgramError, Source, unsupported
+from ..source import Source, unsupported
 from .additions import share_additions
 from .architecture import Architecture
 from .locks import add_locks
@@ -44,5 +44,5 @@ def _is_shipped(program: tree.Program, source: Source) -> bool:
     """The lowering relies on the shapes that Hairpin's include files give."""
     package = types.unspecialise(program.main.value.type)[0]
     assert isinstance(package, tree.Signature)
-    places = (source.diagnose(ProgramError(each.span, "")).file for each in package.parameters)
+    places = (source.place(parameter.span.start)[0] for parameter in package.parameters)
     return Path(next(places, "")).name in ("xdp_model.p4", "ebpf_model.p4", "v1model.p4")

@@ -25,7 +25,7 @@ class Architecture:
     def __init__(self, program: tree.Program, traced: bool) -> None:
         self.program = program
         self.out = Writer(Names(), program.main.span)
-        self.code = Lowerer(self.out, Trace(self.out) if traced else None)
+        self.code = Lowerer(program, self.out, Trace(self.out) if traced else None)
         self.tables, self.externs = Tables(self.code), Externs(self.code)
         self.diversions = Diversions(self.code)
         self.code.handlers["control.apply"] = self._apply_control

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ..check import tree, types
+from ..check.annotated import Annotations, first
 from ..ir.expressions import Expression
 from ..ir.statements import Goto, Label, Note
 from ..source import ProgramError
@@ -133,7 +134,7 @@ class Calls:
 
     # ---- Instances
 
-    def qualify(self, name: str, annotations: tree.Annotations | None = None) -> str:
+    def qualify(self, name: str, annotations: Annotations | None = None) -> str:
         """The control plane's name for something in the current parser or control."""
         if annotations and "name" in annotations:
             name = annotations["name"].text
@@ -151,14 +152,35 @@ class Calls:
         return earlier[place]
 
     def instantiate(
-        self, construct: tree.Construct, name: str, annotations: tree.Annotations | None = None
+        self, construct: tree.Construct, name: str, annotations: Annotations | None = None
     ) -> Object:
         arguments = {key: self._code.evaluate(value) for key, value in construct.arguments.items()}
         for key, value in arguments.items():
             if not isinstance(value, Object) and values.variables(value):
                 message = "a constructor's argument must be known when compiling"
                 raise ProgramError(construct.arguments[key].span, message)
-        return Object(name, construct.block, arguments, annotations or {})
+        return Object(name, construct.block, arguments, annotations or {}, type=construct.type)
+
+    def member(self, instance: tree.Instance) -> Object:
+        """Bind a declaration of the current parser or control to the one that it has."""
+        members, annotations = self.owner.members, instance.annotations
+        if instance not in members:
+            name = self.qualify(instance.name, annotations)
+            members[instance] = self.instantiate(instance.value, name, annotations)
+        self._code.bound[instance] = members[instance]
+        return members[instance]
+
+    def attached(self, table: tree.Table, property_name: str, given: tree.Expression) -> Object:
+        """The extern that a table's property names, or constructs in place."""
+        if not isinstance(given, tree.Construct):
+            instance = self._code.evaluate(given)
+            assert isinstance(instance, Object)
+            return instance
+        annotations = table.property_annotations[property_name]
+        name = f"{self.qualify(table.name, table.annotations)}.{property_name}"
+        if named := first(annotations, "name"):  # of two, p4c takes this one
+            name = named.text.removeprefix(".")
+        return self.instantiate(given, name, annotations)
 
     @contextmanager
     def inside(self, instance: Object, arguments: Arguments) -> Iterator[tree.Block]:
@@ -179,12 +201,7 @@ class Calls:
                 if isinstance(local, tree.Statement):
                     self._code.run([local])
                 elif isinstance(local, tree.Instance):
-                    if local not in instance.members:
-                        name = self.qualify(local.name, local.annotations)
-                        instance.members[local] = self.instantiate(
-                            local.value, name, local.annotations
-                        )
-                    self._code.bound[local] = instance.members[local]
+                    self.member(local)
             yield block
         self.owner = outer
 

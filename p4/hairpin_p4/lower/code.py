@@ -25,8 +25,8 @@ class Lowerer:
     A program that names one of `cautions` is warned. `past_stack` is what a parser does then.
     """
 
-    def __init__(self, out: Writer, trace: Trace | None) -> None:
-        self.out, self.trace = out, trace
+    def __init__(self, program: tree.Program, out: Writer, trace: Trace | None) -> None:
+        self.program, self.out, self.trace = program, out, trace
         self.handlers: dict[str, Handler] = {}
         self.bound: dict[tree.Declaration, Value | Object] = {}
         self.calls, self._loops = Calls(self), Loops(self)
@@ -204,7 +204,7 @@ class Lowerer:
     def _reference(self, target: tree.Declaration) -> Value | Object:
         if isinstance(target, tree.Instance) and target not in self.bound:
             self.bound[target] = self.calls.instantiate(
-                target.value, target.name, target.annotations
+                target.value, target.public_name, target.annotations
             )
         return Object(target.name) if isinstance(target, tree.Table) else self.bound[target]
 

@@ -13,6 +13,7 @@ from ..ir.messages import Digest
 from ..source import Span
 from . import messages, values
 from .code import Lowerer
+from .inventory import take_inventory, type_name
 from .messages import Item
 from .values import VOID, Value
 
@@ -76,8 +77,9 @@ class Digests:
 
     def _name(self, call: tree.Call) -> str:
         """p4c's for the control plane."""
-        if isinstance(type_ := call.arguments["data"].type, types.Named):
-            return type_.name
+        if name := type_name(call):
+            return name
+        self._unnamed = self._unnamed or take_inventory(self._code.program).unnamed_digests
         return self._unnamed.setdefault(call.span, f"digest_{len(self._unnamed)}")
 
     def _trace(self, digest: Digest, words: list[Var]) -> None:

@@ -16,7 +16,7 @@ from . import field_lists
 from .code import Lowerer
 from .hashes import HASHES
 from .records import record_of
-from .values import Object, Value
+from .values import Object
 
 DEFAULT_SIZE = 1024
 MAX_SIZE = 1 << 20
@@ -27,17 +27,11 @@ class Profiles:
         self._code, self._out = code, code.out
         self._profiles: dict[str, Profile] = {}
 
-    def of(self, table: tree.Table, table_name: str) -> Profile | None:
+    def of(self, table: tree.Table) -> Profile | None:
         """The profile that a table names."""
         if (given := table.implementation) is None:
             return None
-        if isinstance(given, tree.Construct):
-            name = (table.implementation_name or f"{table_name}.implementation").removeprefix(".")
-            instance: Value | Object = self._code.calls.instantiate(given, name)
-        else:
-            instance = self._code.evaluate(given)
-        assert isinstance(instance, Object)
-        profile = self._describe(instance, given)
+        profile = self._describe(self._code.calls.attached(table, "implementation", given), given)
         if self._profiles.setdefault(profile.name, profile) != profile:
             raise ProgramError(given.span, f"two action profiles have the name {profile.name}")
         return profile

@@ -10,7 +10,7 @@ from ..ir.statements import Effect
 from ..source import ProgramError
 from . import values
 from .code import Lowerer
-from .values import VOID, Object, Value
+from .values import VOID, Value
 
 
 def record_of(table: Table, word: Var) -> Record:
@@ -28,8 +28,7 @@ class DirectState:
         """Call it once for each table."""
         if not table.meters:
             return None
-        instance = self._code.evaluate(table.meters)
-        assert isinstance(instance, Object)
+        instance = self._code.calls.attached(table, "meters", table.meters)
         unit = instance.arguments["type"]
         assert isinstance(unit, Const)
         if instance.name in self._results:

@@ -3,13 +3,14 @@
 from hairpin_abi import TABLE_ROLES
 
 from ..check import tree
+from ..check.annotated import Annotations
 from ..ir import resources
 from ..source import ProgramError, suggestion
 
 COUNTER_ROLE = "stale_use"
 
 
-def role_of(annotations: tree.Annotations) -> str | None:
+def role_of(annotations: Annotations) -> str | None:
     return annotations["linux"].text if "linux" in annotations else None
 
 

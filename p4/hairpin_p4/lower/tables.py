@@ -157,7 +157,7 @@ class Tables:
         name = self._code.calls.qualify(table.name, table.annotations)
         if any(each.name == name for each in self.all):
             raise ProgramError(table.span, f"two tables have the name {name}")
-        role, profile = roles.role_of(table.annotations), self._profiles.of(table, name)
+        role, profile = roles.role_of(table.annotations), self._profiles.of(table)
         for key in table.keys:
             if key.match_kind == "selector" and not (profile and profile.algorithm):
                 self._code.warn(key.value.span, f"{name} has no action_selector to hash its keys")
@@ -177,9 +177,7 @@ class Tables:
             profile=profile,
         )
         if table.counter:
-            instance = self._code.evaluate(table.counter)
-            assert isinstance(instance, Object)
-            described.counter = instance.name
+            described.counter = self._code.calls.attached(table, "counters", table.counter).name
         described.actions = _lay_out_actions(table, self._action_names(table), described)
         assert table.default
         described.default = self._choice(table.default, table, described)
@@ -398,7 +396,7 @@ def _lay_out_action(
     if layout.bits > MAX_DATA_WIDTH:
         raise ProgramError(listed.span, f"an action's data may have at most {MAX_DATA_WIDTH} bits")
     parameters = (replace(its, signed=_is_signed(flat[its.name])) for its in layout.parameters)
-    return replace(layout, parameters=tuple(parameters), scope=table.scopes.get(action.name))
+    return replace(layout, parameters=tuple(parameters), scope=table.scope_of(action))
 
 
 def _assemble(type_: types.Type, leaves: Iterator[Expression]) -> Value:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from ..check import tree, types
+from ..check.annotated import Annotations
 from ..ir import build
 from ..ir.expressions import POINTER_WIDTH, Const, Expression, Kind, Slice, Var
 from ..ir.resources import Field
@@ -54,8 +55,9 @@ class Object:
     name: str
     block: tree.Block | None = None
     arguments: dict[str, Value | Object] = field(default_factory=dict)
-    annotations: tree.Annotations = field(default_factory=dict)
+    annotations: Annotations = field(default_factory=dict)
     members: dict[tree.Instance, Object] = field(default_factory=dict)
+    type: types.Type = types.VOID
 
 
 def scalar(value: Value | Object) -> Expression:

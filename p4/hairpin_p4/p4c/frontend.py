@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import clang
 from ..files import installed
-from ..source import Source
+from ..source import SIMPLIFIED, Source
 from ..toolchain import Toolchain
 from .running import run_p4c
 
@@ -27,6 +27,4 @@ def simplify(path: Path, toolchain: Toolchain) -> Source:
             text += "".join(re.findall(r"enum bit<8> reason_t \{.*?\}", declarations, re.DOTALL))
         dump.write_text(text, encoding="utf-8")
         simplified = clang.preprocess(dump).text
-        return Source(
-            simplified.replace(f'"{dump}"', '"<as p4c simplified it>"'), is_simplified=True
-        )
+        return Source(simplified.replace(f'"{dump}"', SIMPLIFIED))

@@ -13,12 +13,20 @@ from lark.lark import PostLex
 
 from ..source import ProgramError, Span
 
+TAKES_EXPRESSIONS = {
+    "@name",
+    "@deprecated",
+    "@noWarn",
+    "@field_list",
+    "@pkginfo",
+    "@platform_property",
+}
+
 _TYPE_KEYWORDS = {"bit", "int", "varbit", "bool", "tuple", "void", "string", "error", "match_kind"}
 _TAKES_TYPES = {"bit", "int", "varbit", "tuple", "value_set"}
 _DECLARES_TYPE = {"header", "header_union", "struct", "extern", "parser", "control", "package"}
 _BEFORE_PLAIN_PARENTHESIS = {"NAME", "TYPE", "IF", "FOR", "SWITCH", "SELECT", "_CLOSE"}
 _AFTER_DECLARED_NAME = {";", "=", ",", ")", "(", "<", "{", "[", "in"}
-_TAKES_EXPRESSIONS = {"@name", "@deprecated", "@noWarn", "@field_list"}
 _OPENERS, _CLOSERS = {"(", "[", "{"}, {")", "]", "}"}
 _END = Token("$END", "")
 
@@ -81,11 +89,11 @@ class _Tokens:
             token = self.tokens[index]
             if token.type == "ANNOTATION" and self[index + 1].value in ("(", "["):
                 last = self.partners.get(index + 1, index)
-                if token.value in _TAKES_EXPRESSIONS or self[index + 1].value == "[":
+                if token.value in TAKES_EXPRESSIONS or self[index + 1].value == "[":
                     self[index + 1].type = "_OPEN_BODY"
                     self[last].type = "_CLOSE_BODY" if last > index else token.type
                 else:
-                    token = token.update(value="".join(self.tokens[index : last + 1]))
+                    token = token.update(value=" ".join(self.tokens[index : last + 1]))
                     token.end_pos = self[last].end_pos
                     index = last
             result.append(token)
