@@ -13,6 +13,7 @@
 #include "arrays.h"
 #include "crcs.h"
 #include "derive.h"
+#include "meter_rates.h"
 
 #define GONE "the kernel no longer has the old program"
 
@@ -102,6 +103,27 @@ static void finish_fills(struct hp_adoption *adoption, size_t old_index, size_t 
 	}
 }
 
+/* Where a meter has grown, the rates that all of its elements were given are not the new ones'. */
+static void adopt_rates(struct hp_adoption *adoption, const struct hp_array_schema *old,
+			const struct hp_array_schema *new)
+{
+	const struct hp_dict *rows = &adoption->old.contents.tables[old->rates].entries;
+
+	if (new->size == old->size) {
+		hp_dict_for_each(struct hp_held, held, rows)
+			hp_adoption_put(adoption, new->rates, hp_dict_key(rows, held), 0,
+					held->data);
+		return;
+	}
+	for (uint32_t index = 0; index < MIN(old->size, new->size); index++) {
+		const struct hp_settings *settings =
+			hp_meter_settings(&adoption->old.contents, old, index);
+
+		if (settings)
+			hp_adoption_put(adoption, new->rates, &index, 0, settings);
+	}
+}
+
 static void adopt_array(struct hp_adoption *adoption, size_t old_index)
 {
 	const struct hp_array_schema *old = &adoption->old.contents.schema.arrays[old_index];
@@ -124,6 +146,8 @@ static void adopt_array(struct hp_adoption *adoption, size_t old_index)
 			hp_adoption_lose(adoption, "%s was not kept: " GONE, old->name);
 		else if (new->width != old->width || !share(adoption->program, new->symbol, map))
 			copy_array(adoption, old, map, index);
+		if (map >= 0 && new->unit)
+			adopt_rates(adoption, old, new);
 		finish_fills(adoption, old_index, index);
 	}
 	close(map);

@@ -9,6 +9,7 @@
 
 #include "adopt.h"
 #include "derive.h"
+#include "notes.h"
 #include "profile_rows.h"
 #include "settings.h"
 
@@ -218,6 +219,21 @@ static int adopt_entry(struct transfer *transfer, const uint8_t *key, const stru
 	return 0;
 }
 
+static void adopt_note(struct transfer *transfer, const uint8_t *key)
+{
+	json_t *note = hp_note_of(&transfer->adoption->old.contents, transfer->old_index, key);
+	struct hp_contents *contents = &transfer->adoption->program->contents;
+	struct hp_entry entry;
+
+	if (!note || translate(transfer, key, 0, NULL, &entry) ||
+	    !hp_dict_find(new_entries(transfer), entry.key))
+		return;
+	transfer->scratch.size = 0;
+	hp_changes_add_note(&transfer->scratch, &contents->schema, transfer->index, entry.key,
+			    json_string_value(note));
+	hp_contents_apply(contents, (const void *)transfer->scratch.bytes);
+}
+
 /* In the order in which they were added, which decides between entries of one priority. */
 static void adopt_entries(struct transfer *transfer, const struct hp_dict *entries)
 {
@@ -226,9 +242,12 @@ static void adopt_entries(struct transfer *transfer, const struct hp_dict *entri
 	char *reason = NULL;
 
 	for (size_t i = 0; i < entries->count; i++) {
+		const uint8_t *key = hp_dict_key(entries, in_order[i]);
+
 		written += !in_order[i]->is_declared;
-		if (adopt_entry(transfer, hp_dict_key(entries, in_order[i]), in_order[i]) &&
-		    !lost++)
+		if (!adopt_entry(transfer, key, in_order[i]))
+			adopt_note(transfer, key);
+		else if (!lost++)
 			reason = strdup(hp_error());
 	}
 	if (lost)
@@ -343,6 +362,7 @@ void hp_adopt_tables(struct hp_adoption *adoption)
 		else
 			adopt_table(adoption, i, index);
 	}
+	adopt_table(adoption, old->notes, new->notes);
 	if (new->members >= 0) {
 		adopt_table(adoption, HP_GROUPS(old), HP_GROUPS(new));
 		adopt_table(adoption, HP_NODES(old), HP_NODES(new));

@@ -46,6 +46,11 @@ void hp_count_carry(struct hp_program *program, size_t counter, uint32_t index, 
 	free(changes.bytes);
 }
 
+void hp_count_write(struct hp_program *program, size_t counter, uint32_t index, uint64_t count)
+{
+	hp_count_carry(program, counter, index, count - hp_count_read(program, counter, index));
+}
+
 static void collect_from_cards(struct hp_program *program, size_t index, uint32_t element)
 {
 	if (program->collect_from_cards && program->contents.schema.arrays[index].card_counter >= 0)

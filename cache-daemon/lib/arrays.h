@@ -9,6 +9,9 @@ uint64_t hp_count_read(const struct hp_program *program, size_t counter, uint32_
 /* Add to a counter what was counted elsewhere, as by a card that is coming off. */
 void hp_count_carry(struct hp_program *program, size_t counter, uint32_t index, uint64_t count);
 
+/* Packets that are counted meanwhile come on top. */
+void hp_count_write(struct hp_program *program, size_t counter, uint32_t index, uint64_t count);
+
 /* Cut off the carries that additions have left above the width of an element in the map. */
 void hp_element_trim(const struct hp_array_schema *array, struct hp_value *value);
 

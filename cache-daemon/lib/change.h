@@ -10,7 +10,10 @@ enum hp_change_kind {
 	HP_REMOVE,
 	HP_SET_DEFAULT,
 	HP_RESET_DEFAULT,
-	HP_FILL, /* of a register or meter: a struct hp_fill */
+	HP_NOTE,	     /* an entry's key, and text with its terminator */
+	HP_SET_DIRECT_COUNT, /* an entry's key, and a struct hp_counts */
+	HP_FILL,	     /* of a register or meter: a struct hp_fill */
+	HP_SET_COUNT,	     /* of a counter: the same */
 
 	/* Only in the store. */
 	HP_COMMIT,  /* the changes before this are a whole batch */
@@ -18,8 +21,10 @@ enum hp_change_kind {
 	HP_PLACE,   /* the entry with this key has its direct counter at `counts_at` */
 	HP_COUNT,   /* a struct hp_carried */
 
-	/* Only staged. Planning turns them into the first five. */
+	/* Only staged. Planning turns them into those of the first group. */
 	HP_INSERT, /* a put of a key that the batch must not have put already */
+	HP_EXPECT, /* a key, which the table must have by now if `action` is 1, and else must lack
+		    */
 	HP_CLEAR,
 	HP_MULTICAST, /* a struct hp_multicast_command */
 	HP_PROFILE,   /* see profiles.h */

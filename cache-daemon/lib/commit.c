@@ -7,6 +7,7 @@
 
 #include "arrays.h"
 #include "derive.h"
+#include "notes.h"
 #include "plan.h"
 #include "store.h"
 
@@ -59,15 +60,30 @@ static int write_ahead(struct hp_commit *commit, HP_UNUSED uint64_t deadline)
 	return commit->offset < changes->size ? -EAGAIN : 0;
 }
 
-static void note_inverse(struct hp_commit *commit, const struct hp_change *change)
+static void add_inverse(struct hp_commit *commit)
+{
+	commit->starts = hp_grow(commit->starts, &commit->start_room, commit->start_count + 1,
+				 sizeof(*commit->starts));
+	commit->starts[commit->start_count++] = commit->inverses.size;
+}
+
+/* Of a note or an entry. A direct count has none: packets have gone on from the new one. */
+static void note_inverses(struct hp_commit *commit, const struct hp_change *change)
 {
 	const struct hp_contents *contents = &commit->program->contents;
 	const struct hp_table_contents *table = &contents->tables[change->target];
 	const struct hp_held *held;
 
-	commit->starts = hp_grow(commit->starts, &commit->start_room, commit->start_count + 1,
-				 sizeof(*commit->starts));
-	commit->starts[commit->start_count] = commit->inverses.size;
+	if (change->kind == HP_NOTE ||
+	    (change->kind == HP_REMOVE && hp_note_of(contents, change->target, change->bytes))) {
+		add_inverse(commit);
+		hp_changes_add_note(
+			&commit->inverses, &contents->schema, change->target, change->bytes,
+			json_string_value(hp_note_of(contents, change->target, change->bytes)));
+	}
+	if (change->kind > HP_RESET_DEFAULT)
+		return;
+	add_inverse(commit);
 	if (change->kind == HP_SET_DEFAULT || change->kind == HP_RESET_DEFAULT)
 		hp_changes_add_entry(&commit->inverses,
 				     table->is_default_set ? HP_SET_DEFAULT : HP_RESET_DEFAULT,
@@ -106,6 +122,11 @@ static int tune(struct hp_program *program, bool expects_changes, uint64_t deadl
 	return 0;
 }
 
+static bool is_of_array(const struct hp_change *change)
+{
+	return change->kind == HP_FILL || change->kind == HP_SET_COUNT;
+}
+
 static int change_tables(struct hp_commit *commit, uint64_t deadline)
 {
 	struct hp_program *program = commit->program;
@@ -114,14 +135,16 @@ static int change_tables(struct hp_commit *commit, uint64_t deadline)
 	int err = tune(program, true, deadline);
 
 	while (!err && (change = hp_changes_next(&commit->plan.changes, &commit->offset))) {
-		if (change->kind == HP_FILL)
+		size_t applied = commit->start_count;
+
+		if (is_of_array(change))
 			continue;
-		note_inverse(commit, change);
+		note_inverses(commit, change);
 		if (hp_derive(program, change)) {
 			free(places.bytes);
+			commit->start_count = applied;
 			return undo(commit, change->line);
 		}
-		commit->start_count++;
 		if (change->kind == HP_PUT && program->store)
 			hp_note_place(program, change->target, change->bytes, &places);
 		err = hp_is_past(deadline) ? -EAGAIN : 0;
@@ -142,11 +165,15 @@ static int fill_arrays(struct hp_commit *commit, uint64_t deadline)
 	for (; (change = hp_changes_next(&commit->plan.changes, &next)); commit->offset = next) {
 		struct hp_fill *fill = (void *)change->bytes;
 
-		for (; change->kind == HP_FILL && fill->count; fill->first++, fill->count--) {
+		for (; is_of_array(change) && fill->count; fill->first++, fill->count--) {
 			if (hp_is_past(deadline))
 				return -EAGAIN;
-			hp_element_write(commit->program, change->target, fill->first,
-					 fill->element);
+			if (change->kind == HP_FILL)
+				hp_element_write(commit->program, change->target, fill->first,
+						 fill->element);
+			else
+				hp_count_write(commit->program, change->target, fill->first,
+					       *fill->element);
 		}
 	}
 	if (commit->program->store)

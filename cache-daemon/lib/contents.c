@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "notes.h"
+
 struct hp_dict hp_entries_of(const struct hp_table_schema *table)
 {
 	return HP_DICT(hp_key_size(table),
@@ -91,6 +93,8 @@ int hp_contents_init(struct hp_contents *contents, json_t *manifest)
 		contents->carried[i] = HP_DICT(sizeof(uint64_t), sizeof(uint64_t));
 	for (size_t i = 0; i < HP_ALL_TABLES(schema); i++) {
 		contents->tables[i].entries = hp_entries_of(&schema->tables[i]);
+		contents->tables[i].notes =
+			HP_DICT(hp_key_size(&schema->tables[i]), sizeof(json_t *));
 		contents->tables[i].revision = first_revision();
 		if (i < schema->table_count && declare(contents, i))
 			return -EINVAL;
@@ -100,8 +104,10 @@ int hp_contents_init(struct hp_contents *contents, json_t *manifest)
 
 void hp_contents_free(struct hp_contents *contents)
 {
-	for (size_t i = 0; contents->tables && i < HP_ALL_TABLES(&contents->schema); i++)
+	for (size_t i = 0; contents->tables && i < HP_ALL_TABLES(&contents->schema); i++) {
 		hp_dict_clear(&contents->tables[i].entries);
+		hp_notes_free(&contents->tables[i].notes);
+	}
 	for (size_t i = 0; contents->carried && i < contents->schema.counter_count; i++)
 		hp_dict_clear(&contents->carried[i]);
 	hp_ledgers_free(&contents->schema, contents->ledgers);
@@ -131,6 +137,7 @@ static void change_table(struct hp_contents *contents, const struct hp_change *c
 			return;
 		note(contents, change->target, change->bytes, held, false);
 		hp_dict_remove(&its->entries, held);
+		hp_notes_apply(contents, change);
 	} else if ((its->is_default_set = change->kind == HP_SET_DEFAULT)) {
 		its->default_entry.action = change->action;
 		memcpy(its->default_entry.data, change->bytes, table->data_bytes);
@@ -150,6 +157,9 @@ void hp_contents_apply(struct hp_contents *contents, const struct hp_change *cha
 	switch (change->kind) {
 	case HP_PUT ... HP_RESET_DEFAULT:
 		change_table(contents, change);
+		break;
+	case HP_NOTE:
+		hp_notes_apply(contents, change);
 		break;
 	case HP_PLACE:
 		if ((held = hp_dict_find(&contents->tables[change->target].entries, change->bytes)))

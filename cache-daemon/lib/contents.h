@@ -21,6 +21,7 @@ struct hp_held {
 
 struct hp_table_contents {
 	struct hp_dict entries; /* key -> struct hp_held */
+	struct hp_dict notes;	/* key -> json_t *, for the entries that have one */
 	struct hp_entry declared_default, default_entry;
 	bool is_default_set;
 	uint64_t revision; /* a new number after each change */

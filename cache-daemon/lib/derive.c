@@ -96,13 +96,29 @@ static int write_table(struct hp_program *program, const struct hp_change *chang
 	return hp_table_apply(&program->tables[change->target], &write);
 }
 
+static void set_direct_count(struct hp_program *program, const struct hp_change *change)
+{
+	struct hp_counts *counts = hp_entry_counts(program, change->target, change->bytes), wanted;
+
+	memcpy(&wanted,
+	       change->bytes + hp_key_size(&program->contents.schema.tables[change->target]),
+	       sizeof(wanted));
+	if (!counts)
+		return;
+	__atomic_store_n(&counts->packets, wanted.packets, __ATOMIC_RELAXED);
+	__atomic_store_n(&counts->bytes, wanted.bytes, __ATOMIC_RELAXED);
+}
+
 int hp_derive(struct hp_program *program, const struct hp_change *change)
 {
+	bool is_of_entry = change->kind <= HP_RESET_DEFAULT;
 	int err = 0;
 
-	if (change->target < program->table_count)
+	if (change->kind == HP_SET_DIRECT_COUNT)
+		set_direct_count(program, change);
+	else if (is_of_entry && change->target < program->table_count)
 		err = write_table(program, change);
-	else if (program->contents.schema.tables[change->target].profile)
+	else if (is_of_entry && program->contents.schema.tables[change->target].profile)
 		err = hp_cells_change(program, change);
 	if (!err)
 		hp_contents_apply(&program->contents, change);

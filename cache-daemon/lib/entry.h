@@ -74,6 +74,13 @@ int hp_field_read(const struct hp_field *field, enum hp_rules rules, json_t *giv
 json_t *hp_entry_describe(const struct hp_table_schema *table, const uint8_t *key,
 			  unsigned int action, const uint8_t *data);
 
+/*
+ * The same for programs: `keys` has a value and a mask, or the ends of a range, for each field, and
+ * `data` a value for each parameter. Each is an integer if it has up to 63 bits, and otherwise hex.
+ */
+json_t *hp_entry_numbers(const struct hp_table_schema *table, const uint8_t *key,
+			 unsigned int action, const uint8_t *data);
+
 /* What one field of a key matches. */
 struct hp_field_match {
 	struct hp_value value, mask;

@@ -1,4 +1,4 @@
-/* Shows entries as the commands take them. */
+/* Shows entries as the commands take them, or as plain numbers. */
 #include <stdio.h>
 #include <string.h>
 
@@ -52,6 +52,15 @@ static json_t *describe_match(const struct hp_field *field, const struct hp_fiel
 	return json_string_nocheck(text);
 }
 
+static json_t *entry_of(const struct hp_table_schema *table, const uint8_t *key, json_t *keys,
+			const struct hp_action_schema *action, json_t *values)
+{
+	return json_pack("{s:o, s:s, s:o, s:o}", "keys", keys, "action", action->name, "data",
+			 values, "priority",
+			 key && table->has_priorities ? json_integer(hp_key_priority(table, key)) :
+							json_null());
+}
+
 json_t *hp_entry_describe(const struct hp_table_schema *table, const uint8_t *key,
 			  unsigned int index, const uint8_t *data)
 {
@@ -72,8 +81,30 @@ json_t *hp_entry_describe(const struct hp_table_schema *table, const uint8_t *ke
 			  text);
 		json_object_set_new(values, field->name, json_string_nocheck(text));
 	}
-	return json_pack("{s:o, s:s, s:o, s:o}", "keys", keys, "action", action->name, "data",
-			 values, "priority",
-			 key && table->has_priorities ? json_integer(hp_key_priority(table, key)) :
-							json_null());
+	return entry_of(table, key, keys, action, values);
+}
+
+static json_t *number_of(const uint8_t *bytes, const struct hp_field *field)
+{
+	struct hp_value value = hp_value_get(bytes, field->offset, field->width);
+	char text[HP_VALUE_TEXT_BYTES];
+
+	if (field->width < 64 || hp_value_width(&value) < 64)
+		return json_integer(value.words[0]);
+	return json_string_nocheck(hp_value_format(&value, HP_HEX, text));
+}
+
+json_t *hp_entry_numbers(const struct hp_table_schema *table, const uint8_t *key,
+			 unsigned int index, const uint8_t *data)
+{
+	const struct hp_action_schema *action = &table->actions[index];
+	json_t *keys = json_array(), *values = json_array();
+
+	for (size_t i = 0; key && i < table->key_count; i++)
+		json_array_append_new(
+			keys, json_pack("[o, o]", number_of(key, &table->keys[i]),
+					number_of(key + table->key_bytes, &table->keys[i])));
+	for (size_t i = 0; i < action->parameter_count; i++)
+		json_array_append_new(values, number_of(data, &action->parameters[i]));
+	return entry_of(table, key, keys, action, values);
 }

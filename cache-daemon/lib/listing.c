@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "derive.h"
+#include "notes.h"
 #include "profile_rows.h"
 #include "profiles.h"
 #include "settings.h"
@@ -24,12 +25,14 @@ struct details {
 	struct hp_counts counts;
 	uint64_t idle_ms;
 	size_t list_at, list_end;
+	json_t *note;
 };
 
 /* An item is a rank if the table has priorities, a key, an action, data, and perhaps details. */
 struct hp_listing {
 	const struct hp_table_schema *table;
 	json_t *(*describe)(const struct hp_listing *listing, const uint8_t *item);
+	typeof(hp_entry_describe) *describe_parts;
 	size_t key_at, action_at, data_at, details_at, item_size;
 	uint8_t *items;
 	size_t count, room, offset;
@@ -37,12 +40,13 @@ struct hp_listing {
 
 	uint32_t *lists; /* of all groups, one after another */
 	size_t list_count, list_room;
+	json_t *notes; /* keeps those of the items alive */
 };
 
 struct walk {
 	struct hp_listing *listing;
 	const struct hp_program *program;
-	size_t table;
+	const struct hp_selection *selection;
 };
 
 static uint8_t *item_at(const struct hp_listing *listing, size_t index)
@@ -82,8 +86,8 @@ static json_t *describe_action(const struct hp_listing *listing, const uint8_t *
 	uint16_t action;
 
 	memcpy(&action, item + listing->action_at, sizeof(action));
-	return hp_entry_describe(listing->table, item + listing->key_at, action,
-				 item + listing->data_at);
+	return listing->describe_parts(listing->table, item + listing->key_at, action,
+				       item + listing->data_at);
 }
 
 static json_t *describe_entry(const struct hp_listing *listing, const uint8_t *item)
@@ -99,7 +103,15 @@ static json_t *describe_entry(const struct hp_listing *listing, const uint8_t *i
 		hp_settings_describe(listing->table, item + listing->data_at, entry);
 	if (listing->table->has_timeouts)
 		json_object_set_new(entry, "idle_ms", json_integer(details.idle_ms));
+	if (details.note)
+		json_object_set(entry, "note", details.note);
 	return entry;
+}
+
+static json_t *describe_note(const struct hp_listing *listing, const uint8_t *item)
+{
+	return json_pack("{s:I, s:O}", "number", (json_int_t)hp_row_id(item + sizeof(uint32_t)),
+			 "note", details_of(listing, item).note);
 }
 
 static json_t *describe_member(const struct hp_listing *listing, const uint8_t *item)
@@ -125,10 +137,15 @@ static json_t *describe_group(const struct hp_listing *listing, const uint8_t *i
 
 static struct details gather_details(const struct walk *walk, const uint8_t *key)
 {
-	const uint8_t *record = hp_entry_record(walk->program, walk->table, key);
+	const uint8_t *record = hp_entry_record(walk->program, walk->selection->table, key);
 	struct hp_listing *listing = walk->listing;
-	struct details details = { .list_at = listing->list_count };
+	struct details details = {
+		.list_at = listing->list_count,
+		.note = hp_note_of(&walk->program->contents, walk->selection->table, key),
+	};
 
+	if (details.note)
+		json_array_append(listing->notes, details.note);
 	if (listing->table->counter)
 		memcpy(&details.counts, record, sizeof(details.counts));
 	if (listing->table->has_timeouts)
@@ -144,11 +161,14 @@ static struct details gather_details(const struct walk *walk, const uint8_t *key
 static void add(const struct walk *walk, const uint8_t *key, uint64_t sequence, uint16_t action,
 		const uint8_t *data)
 {
-	struct details details = gather_details(walk, key);
 	struct hp_listing *listing = walk->listing;
 	struct rank rank = { htobe32(~hp_key_priority(listing->table, key)), htobe64(sequence) };
+	struct details details;
 	uint8_t *item;
 
+	if (walk->selection->key && memcmp(key, walk->selection->key, walk->selection->key_bytes))
+		return;
+	details = gather_details(walk, key);
 	/* One more, as room for sifting. */
 	listing->items =
 		hp_grow(listing->items, &listing->room, listing->count + 2, listing->item_size);
@@ -167,11 +187,29 @@ static void add_mirrored(void *context, const struct hp_match *match, uint32_t w
 
 	hp_key_to_bytes(entry.key, match->key, match->length);
 	hp_key_of_prefix(walk->listing->table, entry.key, match->length, entry.key);
-	entry.action = hp_word_decode(&walk->program->tables[walk->table], word, entry.data);
+	entry.action =
+		hp_word_decode(&walk->program->tables[walk->selection->table], word, entry.data);
 	add(walk, entry.key, 0, entry.action, entry.data);
 }
 
-static json_t *describe_table(const struct hp_program *program, size_t index)
+static void add_selected(struct walk *walk)
+{
+	const struct hp_selection *selection = walk->selection;
+	const struct hp_dict *entries = &walk->program->contents.tables[selection->table].entries;
+	const struct hp_held *only;
+
+	if (hp_is_mirrored(walk->program, selection->table))
+		hp_table_each(&walk->program->tables[selection->table], add_mirrored, walk);
+	else if (!selection->key || selection->key_bytes < entries->key_size)
+		hp_dict_for_each(struct hp_held, held, entries)
+			add(walk, hp_dict_key(entries, held), held->sequence, held->action,
+			    held->data);
+	else if ((only = hp_dict_find(entries, selection->key)))
+		add(walk, selection->key, only->sequence, only->action, only->data);
+}
+
+static json_t *describe_table(const struct hp_listing *listing, const struct hp_program *program,
+			      size_t index)
 {
 	const struct hp_table_schema *schema = &program->contents.schema.tables[index];
 	const struct hp_table_contents *contents = &program->contents.tables[index];
@@ -183,39 +221,40 @@ static json_t *describe_table(const struct hp_program *program, size_t index)
 	if (schema->profile)
 		memcpy(data, contents->default_entry.data, schema->settings_at);
 	return json_pack("{s:s, s:o, s:b, s:I}", "table", schema->name, "default",
-			 hp_entry_describe(schema, NULL, action, data), "default_is_set",
+			 listing->describe_parts(schema, NULL, action, data), "default_is_set",
 			 contents->is_default_set, "revision", (json_int_t)contents->revision);
 }
 
-struct hp_listing *hp_listing_take(const struct hp_program *program, size_t index)
+struct hp_listing *hp_listing_take(const struct hp_program *program,
+				   const struct hp_selection *selection)
 {
+	size_t index = selection->table;
 	const struct hp_table_schema *table = &program->contents.schema.tables[index];
-	const struct hp_dict *entries = &program->contents.tables[index].entries;
 	struct hp_listing *listing = hp_alloc(1, sizeof(*listing));
-	struct walk walk = { listing, program, index };
 
 	listing->table = table;
+	listing->describe_parts = selection->as_numbers ? hp_entry_numbers : hp_entry_describe;
+	listing->notes = json_array();
 	listing->key_at = table->has_priorities ? sizeof(struct rank) : 0;
 	listing->action_at = listing->key_at + hp_key_size(table);
 	listing->data_at = listing->action_at + sizeof(uint16_t);
 	listing->details_at = listing->item_size = listing->data_at + table->data_bytes;
 	if (table->description) {
 		listing->describe = describe_entry;
-		listing->first_page = describe_table(program, index);
+		listing->first_page = describe_table(listing, program, index);
+	} else if (index == program->contents.schema.notes) {
+		listing->describe = describe_note;
 	} else {
 		listing->describe =
 			index == table->profile->groups ? describe_group : describe_member;
 		listing->first_page = json_pack("{s:s}", "profile", table->name);
 	}
-	if (table->counter || table->has_timeouts || listing->describe == describe_group)
+	if (table->counter || table->has_timeouts || listing->describe == describe_group ||
+	    program->contents.tables[index].notes.count)
 		listing->item_size += sizeof(struct details);
 
-	if (hp_is_mirrored(program, index))
-		hp_table_each(&program->tables[index], add_mirrored, &walk);
-	else
-		hp_dict_for_each(struct hp_held, held, entries)
-			add(&walk, hp_dict_key(entries, held), held->sequence, held->action,
-			    held->data);
+	if (!selection->only_default)
+		add_selected(&(struct walk){ listing, program, selection });
 	for (size_t i = listing->count / 2; i--;)
 		sift_down(listing, i,
 			  memcpy(item_at(listing, listing->count), item_at(listing, i),
@@ -228,6 +267,7 @@ void hp_listing_free(struct hp_listing *listing)
 	if (!listing)
 		return;
 	json_decref(listing->first_page);
+	json_decref(listing->notes);
 	free(listing->items);
 	free(listing->lists);
 	free(listing);

@@ -3,7 +3,16 @@
 
 #include "program.h"
 
-struct hp_listing *hp_listing_take(const struct hp_program *program, size_t table);
+struct hp_selection {
+	size_t table;
+	const void *key; /* only the entries whose keys start with these bytes, or NULL for all */
+	size_t key_bytes;
+	bool only_default;
+	bool as_numbers; /* see hp_entry_numbers() */
+};
+
+struct hp_listing *hp_listing_take(const struct hp_program *program,
+				   const struct hp_selection *selection);
 void hp_listing_free(struct hp_listing *listing);
 
 /* The result of the method `entries`. The program that it was taken from must still be open. */

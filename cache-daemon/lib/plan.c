@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "multicast.h"
+#include "notes.h"
 #include "profiles.h"
 #include "settings.h"
 
@@ -43,6 +44,26 @@ const struct hp_held *hp_plan_find(const struct hp_plan *plan, size_t table, con
 	return held && !held->is_removed ? held : NULL;
 }
 
+int hp_plan_expect(const struct hp_plan *plan, size_t table, const void *key, bool must_exist)
+{
+	const char *name = plan->contents->schema.tables[table].name;
+
+	if (!!hp_plan_find(plan, table, key) == must_exist)
+		return 0;
+	return must_exist ? hp_fail(ENOENT, "%s: there is no such entry", name) :
+			    hp_fail(EEXIST, "%s: there already is such an entry", name);
+}
+
+int hp_expectation_stage(struct hp_changes *changes, const struct hp_schema *schema, size_t table,
+			 const void *key, json_t *must_exist)
+{
+	if (!json_is_boolean(must_exist))
+		return hp_fail(EINVAL, "expected true if it must exist, or false if it must not");
+	hp_changes_add_entry(changes, HP_EXPECT, schema, table, key, json_is_true(must_exist),
+			     NULL);
+	return 0;
+}
+
 int hp_plan_put(struct hp_plan *plan, size_t index, const void *key, unsigned int action,
 		const void *data)
 {
@@ -74,7 +95,7 @@ int hp_plan_remove(struct hp_plan *plan, size_t table, const void *key)
 	const struct hp_held *old = hp_plan_find(plan, table, key);
 
 	if (!old)
-		return hp_fail(ENOENT, "%s: there is no such entry", schema->tables[table].name);
+		return hp_plan_expect(plan, table, key, true);
 	hp_ledgers_note(schema, plan->ledgers, table, key, old->action, old->data, false);
 	plan->counts[table]--;
 	hp_changes_add_entry(&plan->changes, HP_REMOVE, schema, table, key, 0, NULL)->line =
@@ -158,6 +179,10 @@ int hp_plan_add(struct hp_plan *plan, const struct hp_change *staged)
 		return put_staged(plan, staged);
 	case HP_REMOVE:
 		return hp_plan_remove(plan, staged->target, staged->bytes);
+	case HP_EXPECT:
+		return hp_plan_expect(plan, staged->target, staged->bytes, staged->action);
+	case HP_NOTE:
+		return hp_note_plan(plan, staged);
 	case HP_SET_DEFAULT:
 	case HP_RESET_DEFAULT:
 		return change_default(plan, staged);

@@ -26,6 +26,13 @@ int hp_plan_put(struct hp_plan *plan, size_t table, const void *key, unsigned in
 		const void *data);
 int hp_plan_remove(struct hp_plan *plan, size_t table, const void *key);
 
+/* Whether the table by now has the key, or lacks it, as a client demands. */
+int hp_plan_expect(const struct hp_plan *plan, size_t table, const void *key, bool must_exist);
+
+/* Append an HP_EXPECT, for the truth value that a client gave. */
+int hp_expectation_stage(struct hp_changes *changes, const struct hp_schema *schema, size_t table,
+			 const void *key, json_t *must_exist);
+
 /* The keys that the table would have by now, each as the bytes of a change. Free its `bytes`. */
 struct hp_changes hp_plan_keys(const struct hp_plan *plan, size_t table);
 

@@ -69,6 +69,19 @@ static struct hp_change *add_command(struct hp_changes *changes, size_t profile,
 	return change;
 }
 
+/* The last argument of setting a member or a group, if given, says whether it must exist. */
+static int stage_presence(const struct hp_schema *schema, const struct hp_profile_schema *profile,
+			  const struct command *command, json_t *given, struct hp_changes *changes)
+{
+	bool is_member = command->verb == HP_MEMBER_SET;
+	json_t *must_exist = json_array_get(given, is_member ? 5 : 4);
+
+	if (!must_exist || command->takes_free_id)
+		return 0;
+	return hp_expectation_stage(changes, schema, is_member ? profile->members : profile->groups,
+				    HP_ROW_KEY(command->id, 0), must_exist);
+}
+
 int hp_profile_stage(const struct hp_schema *schema, enum hp_rules rules, enum hp_profile_verb verb,
 		     json_t *given, struct hp_changes *changes)
 {
@@ -89,6 +102,8 @@ int hp_profile_stage(const struct hp_schema *schema, enum hp_rules rules, enum h
 	command.takes_free_id =
 		json_is_null(id) && (verb == HP_MEMBER_SET || verb == HP_PROFILE_GROUP_SET);
 	if (id && !command.takes_free_id && read_id(id, &command.id))
+		return -EINVAL;
+	if (stage_presence(schema, &schema->profiles[index], &command, given, changes))
 		return -EINVAL;
 
 	if (verb == HP_MEMBER_SET) {

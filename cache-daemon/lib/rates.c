@@ -32,6 +32,23 @@ int hp_rates_read(json_t *committed, json_t *peak, struct hp_rates *rates)
 	return 0;
 }
 
+static json_t *describe_rate(struct hp_rate rate)
+{
+	json_int_t whole = rate.each_second;
+
+	return json_pack("[o, I]",
+			 whole == rate.each_second ? json_integer(whole) :
+						     json_real(rate.each_second),
+			 (json_int_t)rate.burst);
+}
+
+json_t *hp_rates_describe(const struct hp_rates *rates)
+{
+	if (!rates)
+		return json_null();
+	return json_pack("[o, o]", describe_rate(rates->committed), describe_rate(rates->peak));
+}
+
 static struct hp_bucket bucket_with(struct hp_rate rate)
 {
 	/* A cost of 0 would mean that the meter is not set. */

@@ -17,5 +17,8 @@ struct hp_rates {
 /* Each is a pair of a rate a second and a burst. Returns 0 or -EINVAL. */
 int hp_rates_read(json_t *committed, json_t *peak, struct hp_rates *rates);
 
+/* As a pair of what hp_rates_read() takes; or null, for NULL. */
+json_t *hp_rates_describe(const struct hp_rates *rates);
+
 /* With full buckets. */
 struct hp_meter hp_meter_with(const struct hp_rates *rates);

@@ -9,6 +9,8 @@
 #include "multicast.h"
 #include "profile_rows.h"
 
+#define MOST_LONE_NOTES (1 << 20)
+
 const char *const hp_match_kinds[] = { "exact", "lpm", "ternary", "range", "optional", NULL };
 
 static const char *text_of(json_t *object, const char *member)
@@ -177,6 +179,10 @@ static bool read_settings(struct hp_schema *schema, size_t index)
 
 static bool read_attached(struct hp_schema *schema, json_t *profiles)
 {
+	/* hp_key_size() makes this a key of 8 bytes. */
+	schema->notes =
+		attach(schema, (struct hp_table_schema){
+				       .name = "notes", .size = MOST_LONE_NOTES, .key_bytes = 2 });
 	schema->profile_count = json_array_size(profiles);
 	schema->profiles = hp_alloc(schema->profile_count, sizeof(*schema->profiles));
 	for (size_t i = 0; i < schema->profile_count; i++)
@@ -233,6 +239,26 @@ static bool read_arrays(struct hp_array_schema *arrays, size_t *count, json_t *l
 	return true;
 }
 
+static void attach_rates(struct hp_schema *schema)
+{
+	for (size_t i = schema->register_count; i < schema->array_count; i++)
+		schema->arrays[i].rates =
+			attach(schema, (struct hp_table_schema){
+					       .name = schema->arrays[i].name,
+					       .size = schema->arrays[i].size + 1ULL,
+					       .data_bytes = sizeof(struct hp_settings),
+				       });
+}
+
+static bool read_meters(struct hp_schema *schema, json_t *list)
+{
+	schema->register_count = schema->array_count;
+	if (!read_arrays(schema->arrays, &schema->array_count, list, true))
+		return false;
+	attach_rates(schema);
+	return true;
+}
+
 static bool read_crcs(struct hp_schema *schema, json_t *list)
 {
 	json_t *described;
@@ -267,12 +293,9 @@ int hp_schema_read(struct hp_schema *schema, json_t *manifest)
 	if (read_tables(schema, json_object_get(manifest, "tables")) &&
 	    read_attached(schema, json_object_get(manifest, "profiles")) &&
 	    read_arrays(schema->counters, &schema->counter_count, counters, false) &&
-	    read_arrays(schema->arrays, &schema->array_count, arrays, false)) {
-		schema->register_count = schema->array_count;
-		if (read_arrays(schema->arrays, &schema->array_count, arrays, true) &&
-		    read_crcs(schema, crcs))
-			return 0;
-	}
+	    read_arrays(schema->arrays, &schema->array_count, arrays, false) &&
+	    read_meters(schema, arrays) && read_crcs(schema, crcs))
+		return 0;
 	return hp_fail(EINVAL, "the manifest does not describe this program's tables and arrays");
 }
 
@@ -370,6 +393,6 @@ int hp_schema_index(const struct hp_array_schema *array, json_t *given, uint32_t
 	if (hp_literal_read(given, &literal))
 		return -EINVAL;
 	if (hp_read_number(given, "an index", last, index))
-		return hp_fail(EINVAL, "the last index of %s is %u", array->name, last);
+		return hp_fail(ERANGE, "the last index of %s is %u", array->name, last);
 	return 0;
 }

@@ -67,6 +67,7 @@ struct hp_table_schema {
 struct hp_array_schema {
 	const char *name, *symbol, *role;
 	const char *unit; /* of meters: "packets" or "bytes" */
+	size_t rates;	  /* of meters: the table of meter_rates.h */
 	const char *lock;
 	uint32_t size;
 	unsigned int width;
@@ -91,7 +92,8 @@ struct hp_schema {
 
 	struct hp_profile_schema *profiles;
 	size_t profile_count;
-	size_t attached_count; /* the last tables, which belong to profiles and direct meters */
+	size_t attached_count; /* the last tables, which belong to profiles, meters and notes */
+	size_t notes;	       /* the table of notes.h */
 
 	/* A card has more: one for each register that it adds to. Here those have only a role. */
 	struct hp_array_schema *counters;

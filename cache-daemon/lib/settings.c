@@ -44,22 +44,16 @@ int hp_settings_read(const struct hp_table_schema *table, json_t *given,
 {
 	json_t *rates = json_object_get(given, "rates");
 	json_t *timeout = json_object_get(given, "timeout_ms");
+	size_t known = !!rates + !!timeout + !!json_object_get(given, "counts") +
+		       !!json_object_get(given, "note");
 
-	if (!json_is_object(given) || json_object_size(given) != (size_t)!!rates + !!timeout)
-		return hp_fail(EINVAL, "an entry's settings are \"rates\" and \"timeout_ms\"");
+	if (!json_is_object(given) || json_object_size(given) != known)
+		return hp_fail(
+			EINVAL,
+			"an entry's settings are \"rates\", \"timeout_ms\", \"counts\" and \"note\"");
 	if (rates && read_rates(table, rates, settings))
 		return -EINVAL;
 	return timeout ? read_timeout(table, timeout, settings) : 0;
-}
-
-static json_t *describe_rate(struct hp_rate rate)
-{
-	json_int_t whole = rate.each_second;
-
-	return json_pack("[o, I]",
-			 whole == rate.each_second ? json_integer(whole) :
-						     json_real(rate.each_second),
-			 (json_int_t)rate.burst);
 }
 
 void hp_settings_describe(const struct hp_table_schema *table, const uint8_t *data, json_t *entry)
@@ -69,11 +63,7 @@ void hp_settings_describe(const struct hp_table_schema *table, const uint8_t *da
 	json_object_set_new(entry, "handle", json_integer(settings.handle));
 	if (table->meter)
 		json_object_set_new(entry, "rates",
-				    settings.has_rates ?
-					    json_pack("[o, o]",
-						      describe_rate(settings.rates.committed),
-						      describe_rate(settings.rates.peak)) :
-					    json_null());
+				    hp_rates_describe(settings.has_rates ? &settings.rates : NULL));
 	if (table->has_timeouts)
 		json_object_set_new(entry, "timeout_ms", json_integer(settings.timeout_ms));
 }
@@ -141,7 +131,7 @@ static int change_entry(struct hp_plan *plan, size_t index, const void *key,
 	struct hp_entry entry;
 
 	if (!held)
-		return hp_fail(ENOENT, "%s: there is no such entry", table->name);
+		return hp_plan_expect(plan, index, key, true);
 	memcpy(entry.data, held->data, table->settings_at);
 	hp_settings_set(table, entry.data, settings);
 	return hp_settings_put(plan, index, key, held->action, entry.data);

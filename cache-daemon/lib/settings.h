@@ -3,7 +3,8 @@
 
 #include "plan.h"
 
-/* Read the object that docs/protocol.md describes. Only what it names is marked as given. */
+/* Read the object that docs/protocol.md describes. Its rates and timeout, if it has
+ * them, are marked as given. */
 int hp_settings_read(const struct hp_table_schema *table, json_t *given,
 		     struct hp_settings *settings);
 

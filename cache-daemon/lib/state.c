@@ -13,6 +13,9 @@
 #include "crcs.h"
 #include "derive.h"
 #include "listing.h"
+#include "meter_rates.h"
+#include "notes.h"
+#include "profile_rows.h"
 #include "reports.h"
 #include "stage.h"
 #include "store.h"
@@ -68,6 +71,7 @@ void hp_batch_free(struct hp_batch *batch)
 static int continue_batch(const struct request *request)
 {
 	const char *source = json_string_value(param(request, "source"));
+	json_t *serial = param(request, "serial");
 	struct hp_batch *batch = request->batch;
 	uint32_t offset = 0;
 
@@ -82,7 +86,8 @@ static int continue_batch(const struct request *request)
 	if (offset != batch->count)
 		return hp_fail(EINVAL, "this connection has staged %zu changes, and not %u",
 			       batch->count, offset);
-	if (batch->program != request->program->serial)
+	if (batch->program != request->program->serial ||
+	    (serial && (uint64_t)json_integer_value(serial) != batch->program))
 		return hp_fail(ESTALE,
 			       "the program was replaced meanwhile, and nothing is written");
 	return 0;
@@ -115,12 +120,14 @@ static int stage_part(const struct request *request)
 	json_array_foreach(changes, i, change) {
 		uint32_t line = json_integer_value(json_array_get(lines, i));
 		size_t start = batch->changes.size;
+		struct hp_change *staged;
 
 		if (start > MOST_STAGED_BYTES)
 			return hp_fail(E2BIG, "the batch is too large");
 		if (hp_stage(request->program, rules, change, &batch->changes))
 			return hp_fail_at(batch->source, line);
-		hp_changes_next(&batch->changes, &start)->line = line;
+		while ((staged = hp_changes_next(&batch->changes, &start)))
+			staged->line = line;
 		batch->count++;
 	}
 	return 0;
@@ -200,9 +207,10 @@ static json_t *handle_tables(const struct request *request)
 	}
 	for (size_t i = 0; i < request->schema->profile_count; i++)
 		json_array_append_new(profiles, json_string(request->schema->profiles[i].name));
-	return json_pack("{s:O?, s:o, s:o}", "program",
-			 json_object_get(request->program->manifest, "name"), "tables", tables,
-			 "profiles", profiles);
+	return json_pack("{s:O?, s:I, s:o, s:o}", "program",
+			 json_object_get(request->program->manifest, "name"), "serial",
+			 (json_int_t)request->program->serial, "tables", tables, "profiles",
+			 profiles);
 }
 
 static json_t *describe_part(const struct hp_table_schema *table, const char *member, int index)
@@ -237,12 +245,81 @@ static json_t *handle_describe(const struct request *request)
 			 "has_timeouts", table->has_timeouts);
 }
 
-static int start_listing(const struct request *request, int table)
+/* Says what the first page asks for. `room` is for the selection's key. */
+typedef int selector(const struct request *request, struct hp_selection *selection,
+		     struct hp_entry *room);
+
+static int select_entries(const struct request *request, struct hp_selection *selection,
+			  struct hp_entry *room)
 {
-	if (table < 0)
-		return table;
+	int index = hp_schema_table(request->schema, param(request, "table"));
+	json_t *keys = param(request, "keys");
+
+	if (index < 0)
+		return index;
+	selection->table = index;
+	selection->only_default = json_is_true(param(request, "only_default"));
+	if (!keys)
+		return 0;
+	selection->key = room->key;
+	selection->key_bytes = hp_key_size(&request->schema->tables[index]);
+	return hp_entry_read_key(&request->schema->tables[index], HP_OWN_RULES, keys,
+				 param(request, "priority"), room);
+}
+
+static int select_rows(const struct request *request, struct hp_selection *selection,
+		       struct hp_entry *room, bool are_members)
+{
+	int index = hp_schema_profile(request->schema, param(request, "profile"));
+	uint32_t id;
+
+	if (index < 0)
+		return index;
+	selection->table = are_members ? request->schema->profiles[index].members :
+					 request->schema->profiles[index].groups;
+	if (!param(request, "id"))
+		return 0;
+	if (hp_read_number(param(request, "id"), "an ID", UINT32_MAX, &id))
+		return -EINVAL;
+	selection->key_bytes = hp_key_size(&request->schema->tables[selection->table]);
+	selection->key = memcpy(room->key, HP_ROW_KEY(id, 0), selection->key_bytes);
+	return 0;
+}
+
+static int select_members(const struct request *request, struct hp_selection *selection,
+			  struct hp_entry *room)
+{
+	return select_rows(request, selection, room, true);
+}
+
+static int select_groups(const struct request *request, struct hp_selection *selection,
+			 struct hp_entry *room)
+{
+	return select_rows(request, selection, room, false);
+}
+
+static int select_notes(const struct request *request, struct hp_selection *selection,
+			struct hp_entry *room)
+{
+	uint32_t key[2];
+
+	if (hp_lone_note_key(param(request, "topic"), param(request, "number"), key))
+		return -EINVAL;
+	selection->table = request->schema->notes;
+	selection->key = memcpy(room->key, key, sizeof(key));
+	selection->key_bytes = param(request, "number") ? sizeof(key) : sizeof(*key);
+	return 0;
+}
+
+static int start_listing(const struct request *request, selector *select)
+{
+	struct hp_selection selection = { .as_numbers = json_is_true(param(request, "numbers")) };
+	struct hp_entry room = { 0 };
+
+	if (select(request, &selection, &room))
+		return -EINVAL;
 	hp_listing_free(request->batch->listing);
-	request->batch->listing = hp_listing_take(request->program, table);
+	request->batch->listing = hp_listing_take(request->program, &selection);
 	request->batch->listed_program = request->program->serial;
 	return 0;
 }
@@ -259,13 +336,12 @@ static int continue_listing(const struct request *request, size_t offset)
 	return 0;
 }
 
-/* `table` may be an error, which only the first page has to heed. */
-static json_t *list_page(const struct request *request, int table)
+static json_t *list_page(const struct request *request, selector *select)
 {
 	size_t offset = json_integer_value(param(request, "offset"));
 	json_t *page;
 
-	if (offset ? continue_listing(request, offset) : start_listing(request, table))
+	if (offset ? continue_listing(request, offset) : start_listing(request, select))
 		return NULL;
 	page = hp_listing_page(request->batch->listing);
 	if (json_is_null(json_object_get(page, "next"))) {
@@ -277,22 +353,22 @@ static json_t *list_page(const struct request *request, int table)
 
 static json_t *handle_entries(const struct request *request)
 {
-	return list_page(request, hp_schema_table(request->schema, param(request, "table")));
+	return list_page(request, select_entries);
 }
 
 static json_t *handle_members(const struct request *request)
 {
-	int index = hp_schema_profile(request->schema, param(request, "profile"));
-
-	return list_page(request,
-			 index < 0 ? index : (int)request->schema->profiles[index].members);
+	return list_page(request, select_members);
 }
 
 static json_t *handle_groups(const struct request *request)
 {
-	int index = hp_schema_profile(request->schema, param(request, "profile"));
+	return list_page(request, select_groups);
+}
 
-	return list_page(request, index < 0 ? index : (int)request->schema->profiles[index].groups);
+static json_t *handle_notes(const struct request *request)
+{
+	return list_page(request, select_notes);
 }
 
 /* ---- Counters and registers */
@@ -312,6 +388,14 @@ static json_t *read_register(struct hp_program *program, size_t array, uint32_t 
 
 	hp_element_read(program, array, index, &value);
 	return json_string(hp_value_format(&value, HP_DECIMAL, text));
+}
+
+static json_t *read_rates(struct hp_program *program, size_t array, uint32_t index)
+{
+	const struct hp_settings *settings = hp_meter_settings(
+		&program->contents, &program->contents.schema.arrays[array], index);
+
+	return hp_rates_describe(settings ? &settings->rates : NULL);
 }
 
 static json_t *read_elements(const struct request *request, const struct hp_array_schema *arrays,
@@ -356,6 +440,12 @@ static json_t *handle_register(const struct request *request)
 			     read_register);
 }
 
+static json_t *handle_meter(const struct request *request)
+{
+	return read_elements(request, request->schema->arrays,
+			     hp_schema_meter(request->schema, param(request, "meter")), read_rates);
+}
+
 static json_t *handle_crcs(const struct request *request)
 {
 	return hp_crcs_describe(request->program);
@@ -375,19 +465,23 @@ static json_t *handle_reports(const struct request *request)
 static const struct method {
 	const char *name;
 	json_t *(*handle)(const struct request *request);
-	const char *const params[7];
+	const char *const params[8];
 } methods[] = {
-	{ "stage", handle_stage, { "changes", "offset", "rules", "source", "lines" } },
+	{ "stage", handle_stage, { "changes", "offset", "rules", "source", "lines", "serial" } },
 	{ "commit",
 	  handle_commit,
-	  { "changes", "offset", "rules", "source", "lines", "revisions" } },
+	  { "changes", "offset", "rules", "source", "lines", "serial", "revisions" } },
 	{ "tables", handle_tables, { NULL } },
 	{ "describe", handle_describe, { "table", "key", "action" } },
-	{ "entries", handle_entries, { "table", "offset" } },
-	{ "profile_members", handle_members, { "profile", "offset" } },
-	{ "profile_groups", handle_groups, { "profile", "offset" } },
+	{ "entries",
+	  handle_entries,
+	  { "table", "offset", "keys", "priority", "only_default", "numbers" } },
+	{ "profile_members", handle_members, { "profile", "offset", "id", "numbers" } },
+	{ "profile_groups", handle_groups, { "profile", "offset", "id" } },
+	{ "notes", handle_notes, { "topic", "offset", "number" } },
 	{ "counter", handle_counter, { "counter", "index", "after" } },
 	{ "register", handle_register, { "register", "index", "after" } },
+	{ "meter", handle_meter, { "meter", "index", "after" } },
 	{ "crcs", handle_crcs, { NULL } },
 	{ "reports", handle_reports, { NULL } },
 };

@@ -10,8 +10,9 @@
 #include <unistd.h>
 
 #include "derive.h"
+#include "notes.h"
 
-#define VERSION 1
+#define VERSION 2
 #define NEW_SUFFIX ".new"
 #define LEAST_WASTE (1 << 20)
 
@@ -171,11 +172,15 @@ static bool save_table(struct hp_store *store, const struct hp_program *program,
 
 	while ((store->held = hp_dict_next(&table->entries, store->held))) {
 		const uint8_t *key = hp_dict_key(&table->entries, store->held);
+		json_t *note = hp_note_of(&program->contents, store->table, key);
 
 		if (!store->held->is_declared)
 			hp_changes_add_entry(changes, HP_PUT, schema, store->table, key,
 					     store->held->action, store->held->data)
 				->sequence = store->held->sequence;
+		if (note)
+			hp_changes_add_note(changes, schema, store->table, key,
+					    json_string_value(note));
 		hp_note_place(program, store->table, key, changes);
 		if (hp_is_past(deadline))
 			return false;
@@ -248,6 +253,8 @@ static bool is_sound(const struct hp_schema *schema, const struct hp_change *cha
 	switch (change->kind) {
 	case HP_COMMIT:
 	case HP_APPLIED:
+	case HP_SET_COUNT:
+	case HP_SET_DIRECT_COUNT:
 		return true;
 	case HP_COUNT:
 		return target < schema->counter_count && size >= sizeof(struct hp_carried);
@@ -266,6 +273,8 @@ static bool is_sound(const struct hp_schema *schema, const struct hp_change *cha
 	case HP_REMOVE:
 	case HP_PLACE:
 		return size >= hp_key_size(table);
+	case HP_NOTE:
+		return size > hp_key_size(table) && !change->bytes[size - 1];
 	case HP_SET_DEFAULT:
 		return size >= table->data_bytes;
 	}
