@@ -6,13 +6,13 @@ implementation, which is far too slow for a server. The descriptors work on any.
 
 import sys
 from pathlib import Path
-from typing import Any
 
 from google.protobuf import descriptor_pb2
+from google.protobuf.descriptor import FileDescriptor
 from p4.v1 import p4runtime_pb2
 
 
-def with_dependencies(file: Any) -> dict[str, bytes]:
+def with_dependencies(file: FileDescriptor) -> dict[str, bytes]:
     """Each file by its name, after those that it imports."""
     files: dict[str, bytes] = {}
     for dependency in file.dependencies:

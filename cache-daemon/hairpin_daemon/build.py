@@ -6,7 +6,7 @@ program changes. It is used only if the preprocessed source and the compiler are
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -30,12 +30,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Build:
-    """Objects are in hex. `card_refusal` says why a card that was asked for has no object."""
+    """Objects are in hex. `card_refusal` says why a card that was asked for has no object.
+
+    A build `for_p4runtime` also has the serialised P4Info in hex, and the preprocessed source.
+    """
 
     manifest: str
     host_object: str
     card_object: str | None = None
     card_refusal: str | None = None
+    p4info: str | None = None
+    device_config: str | None = None
 
     def require_card(self, program: str | Path) -> None:
         if self.card_refusal:
@@ -43,12 +48,15 @@ class Build:
 
 
 def build_program(
-    program: str | Path, toolchain: Toolchain = OWN, card: Card | None = None
+    program: str | Path,
+    toolchain: Toolchain = OWN,
+    card: Card | None = None,
+    *,
+    for_p4runtime: bool = False,
 ) -> Build:
     path = find_program(program)
-    file = (
-        user_cache_path("hairpin") / "builds" / f"{_digest(path.stem, card, toolchain.form)}.json"
-    )
+    name = _digest(path.stem, card, toolchain.form, for_p4runtime)
+    file = user_cache_path("hairpin") / "builds" / f"{name}.json"
     # The user's p4c may have changed unseen.
     can_keep = (toolchain.frontend, toolchain.backend) == (OWN.frontend, OWN.backend)
     if can_keep:
@@ -61,17 +69,22 @@ def build_program(
 
     lowered = lower_program(path, toolchain, card)
     build = _build(lowered)
+    if for_p4runtime:
+        p4info = lowered.p4info.SerializeToString().hex()
+        build = replace(build, p4info=p4info, device_config=lowered.source.text)
     # A warning is to be seen at every start.
     if can_keep and not lowered.pipeline.warnings:
         _keep(file, json.dumps({"inputs": _inputs(lowered.source.text), "build": asdict(build)}))
     return build
 
 
-def build_loadable(program: str | Path, toolchain: Toolchain, card: Card | None) -> Build:
+def build_loadable(
+    program: str | Path, toolchain: Toolchain, card: Card | None, *, for_p4runtime: bool = False
+) -> Build:
     """The same, after a trial with the verifier: for a caller that cannot try again."""
 
     def tried(chosen: Toolchain) -> Build:
-        build = build_program(program, chosen, card)
+        build = build_program(program, chosen, card, for_p4runtime=for_p4runtime)
         with unattached(bytes.fromhex(build.host_object), build.manifest.encode()):
             return build
 

@@ -87,6 +87,15 @@ def status(name: str = DEFAULT_NAME) -> Report:
         raise
 
 
+def is_running(name: str) -> bool:
+    """Whether the instance has a daemon."""
+    try:
+        Connection(name).close()
+    except NotRunningError:
+        return False
+    return True
+
+
 def up(
     interfaces: Sequence[str],
     options: Options,
@@ -125,11 +134,15 @@ def up(
         raise HairpinError("hairpind ended while starting; the system log may say why") from None
 
 
-def run_in_foreground(interfaces: Sequence[str], options: Options) -> NoReturn:
+def run_in_foreground(
+    interfaces: Sequence[str], options: Options, build: Build | None = None
+) -> NoReturn:
     """Become the daemon, for a service manager."""
     require_root("hairpin up")
     instance_file(options.name)
-    build = build_loadable(options.program, options.toolchain, card_of(interfaces, options))
+    build = build or build_loadable(
+        options.program, options.toolchain, card_of(interfaces, options)
+    )
     configuration = _configure(interfaces, options, build)
     with TemporaryFile() as file:
         file.write(json.dumps(configuration).encode())

@@ -118,6 +118,14 @@ class Connection:
         result: Report = reply["result"]
         return result
 
+    def fileno(self) -> int:
+        """For poll, which does not know of the events that `has_events` does."""
+        return self._socket.fileno()
+
+    def has_events(self) -> bool:
+        """Whether some have been read from the socket already, as during a request."""
+        return bool(self._events or self._lines)
+
     def next_event(self) -> Notification:
         """Wait for one of the events that were subscribed to."""
         self._await_event(None)

@@ -401,3 +401,34 @@ int hp_multicast_plan(struct hp_plan *plan, const struct hp_multicast_command *c
 		return plan_node(plan, command);
 	}
 }
+
+/* ---- Reading */
+
+static json_t *describe_node(uint32_t handle, const struct hp_held *held)
+{
+	json_t *ports = json_array();
+	struct node node;
+
+	memcpy(&node, held->data, sizeof(node));
+	for (uint32_t port = 0; port < HP_GROUP_PORTS; port++)
+		if (isset(node.ports.bits, port))
+			json_array_append_new(ports, json_integer(port));
+	return json_pack("{s:i, s:i, s:i, s:o}", "handle", handle, "replica_id", node.replica_id,
+			 "group", node.group, "ports", ports);
+}
+
+json_t *hp_multicast_describe(const struct hp_contents *contents)
+{
+	const struct hp_dict *group_rows = &contents->tables[HP_GROUPS(&contents->schema)].entries;
+	const struct hp_dict *node_rows = &contents->tables[HP_NODES(&contents->schema)].entries;
+	json_t *all_groups = json_array(), *all_nodes = json_array();
+	const struct hp_held *held;
+
+	for (uint32_t group = 1; json_array_size(all_groups) < group_rows->count; group++)
+		if (hp_dict_find(group_rows, KEY(group)))
+			json_array_append_new(all_groups, json_integer(group));
+	for (uint32_t handle = 0; json_array_size(all_nodes) < node_rows->count; handle++)
+		if ((held = hp_dict_find(node_rows, KEY(handle))))
+			json_array_append_new(all_nodes, describe_node(handle, held));
+	return json_pack("{s:o, s:o}", "groups", all_groups, "nodes", all_nodes);
+}

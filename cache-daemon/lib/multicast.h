@@ -49,3 +49,6 @@ int hp_session_stage(struct hp_changes *changes, const struct hp_schema *schema,
 /* Check the arguments of a change, from the one at index 1, and append it as a command. */
 int hp_multicast_stage(struct hp_changes *changes, enum hp_multicast_verb verb, json_t *change);
 int hp_multicast_plan(struct hp_plan *plan, const struct hp_multicast_command *command);
+
+/* The result of the method `multicast`: the groups and the nodes, in order. */
+json_t *hp_multicast_describe(const struct hp_contents *contents);

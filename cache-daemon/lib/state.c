@@ -14,6 +14,7 @@
 #include "derive.h"
 #include "listing.h"
 #include "meter_rates.h"
+#include "multicast.h"
 #include "notes.h"
 #include "profile_rows.h"
 #include "reports.h"
@@ -253,17 +254,18 @@ static int select_entries(const struct request *request, struct hp_selection *se
 			  struct hp_entry *room)
 {
 	int index = hp_schema_table(request->schema, param(request, "table"));
+	int rules = read_rules(param(request, "rules"));
 	json_t *keys = param(request, "keys");
 
-	if (index < 0)
-		return index;
+	if (index < 0 || rules < 0)
+		return -EINVAL;
 	selection->table = index;
 	selection->only_default = json_is_true(param(request, "only_default"));
 	if (!keys)
 		return 0;
 	selection->key = room->key;
 	selection->key_bytes = hp_key_size(&request->schema->tables[index]);
-	return hp_entry_read_key(&request->schema->tables[index], HP_OWN_RULES, keys,
+	return hp_entry_read_key(&request->schema->tables[index], rules, keys,
 				 param(request, "priority"), room);
 }
 
@@ -371,6 +373,11 @@ static json_t *handle_notes(const struct request *request)
 	return list_page(request, select_notes);
 }
 
+static json_t *handle_multicast(const struct request *request)
+{
+	return hp_multicast_describe(&request->program->contents);
+}
+
 /* ---- Counters and registers */
 
 /* Numbers go as text, as a register can be wider than any that JSON's readers take. */
@@ -475,10 +482,11 @@ static const struct method {
 	{ "describe", handle_describe, { "table", "key", "action" } },
 	{ "entries",
 	  handle_entries,
-	  { "table", "offset", "keys", "priority", "only_default", "numbers" } },
+	  { "table", "offset", "keys", "priority", "rules", "only_default", "numbers" } },
 	{ "profile_members", handle_members, { "profile", "offset", "id", "numbers" } },
 	{ "profile_groups", handle_groups, { "profile", "offset", "id" } },
 	{ "notes", handle_notes, { "topic", "offset", "number" } },
+	{ "multicast", handle_multicast, { NULL } },
 	{ "counter", handle_counter, { "counter", "index", "after" } },
 	{ "register", handle_register, { "register", "index", "after" } },
 	{ "meter", handle_meter, { "meter", "index", "after" } },

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 from rich.live import Live
 
+from hairpin_control.p4runtime import launch
 from hairpin_daemon import client
 from hairpin_daemon.client import Gate, Mode, Options
 from hairpin_daemon.connection import DEFAULT_NAME, Connection
@@ -46,6 +48,7 @@ def _parse(parser: Callable[[str], Parsed], text: str) -> Parsed:
 
 @app.command()
 def up(
+    context: typer.Context,
     interfaces: Annotated[
         list[str],
         typer.Argument(
@@ -83,6 +86,28 @@ def up(
     profile: Profile = "open",
     cache_size: CacheSize = Card.cache_size,
     messages: Messages = Options.card_messages,
+    p4runtime: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Serve P4Runtime on HOST:PORT or unix:PATH."),
+    ] = None,
+    device_id: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="P4Runtime's name for this switch. [default: 0]"),
+    ] = None,
+    cpu_port: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The port that leads to the controller.")
+    ] = None,
+    no_program: Annotated[
+        bool, typer.Option("--no-program", help="Leave the program to a P4Runtime controller.")
+    ] = False,
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="PEM", help="The P4Runtime server's certificate.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="PEM", help="Its private key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None,
+        typer.Option(metavar="PEM", help="The authority that signs the controllers' certificates."),
+    ] = None,
     foreground: Annotated[
         bool, typer.Option("--foreground", help="Become the daemon, for systemd.")
     ] = False,
@@ -105,10 +130,38 @@ def up(
         watchdog_seconds=watchdog,
         card=card_of(profile, cache_size),
         card_messages=messages,
+        cpu_port=cpu_port,
     )
+    endpoint = _endpoint(p4runtime, device_id, [tls_cert, tls_key, tls_client_ca])
+    source = context.get_parameter_source("program")
+    if no_program and (not endpoint or (source and source.name != "DEFAULT")):
+        raise typer.BadParameter("--no-program needs --p4runtime, and cannot go with --program")
     if foreground:
-        client.run_in_foreground(interfaces, options)
-    (print_json if as_json else views.print_status)(client.up(interfaces, options))
+        launch.run_in_foreground(interfaces, options, endpoint, not no_program)
+    _print_status(launch.up(interfaces, options, endpoint, not no_program), as_json)
+
+
+def _endpoint(
+    address: str | None, device_id: int | None, tls: list[Path | None]
+) -> launch.Endpoint | None:
+    files = [file.absolute() for file in tls if file]
+    if 0 < len(files) < len(tls):
+        raise typer.BadParameter("give all of --tls-cert, --tls-key and --tls-client-ca, or none")
+    if address is not None:
+        return launch.Endpoint(address, device_id or 0, launch.Tls(*files) if files else None)
+    if files or device_id is not None:
+        raise typer.BadParameter("--device-id and the TLS options need --p4runtime")
+    return None
+
+
+def _print_status(current: client.Report, as_json: bool) -> None:
+    if as_json:
+        print_json(current)
+        return
+    views.print_status(current)
+    if server := current["p4runtime"]:
+        state = f"process {server['pid']}" if server["pid"] else "has died; run hairpin up again"
+        print(f"P4Runtime: device {server['device_id']} on {server['address']} ({state})")
 
 
 @app.command()
@@ -117,7 +170,7 @@ def down(name: Name = DEFAULT_NAME) -> None:
 
     Example: sudo hairpin down
     """
-    for line in views.changes(client.down(name)):
+    for line in views.changes(launch.down(name)):
         print(f"restored {line}")
 
 
@@ -127,7 +180,7 @@ def status(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
 
     Example: hairpin status --json
     """
-    (print_json if as_json else views.print_status)(client.status(name))
+    _print_status(launch.status(name), as_json)
 
 
 @app.command()

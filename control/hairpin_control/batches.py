@@ -18,11 +18,12 @@ Connect = Callable[[], AbstractContextManager[Ask]]
 # Even of the widest entries, a part stays within the protocol's longest line.
 _CHANGES_A_PART = 250
 _GROUP_MEMBERS_A_CHANGE = 64
+_NOTE_BYTES_A_CHANGE = 1024
 
 
 @dataclass(frozen=True)
 class Batch:
-    """If the changes come from a file, `lines` has the line of each in `source`."""
+    """A refusal has the line of its change. With a `source`, its message names the file too."""
 
     changes: Iterable[Change]
     rules: Literal["hairpin", "p4runtime", "bmv2"] = "hairpin"
@@ -40,7 +41,7 @@ def commit(ask: Ask, batch: Batch, revisions: Mapping[str, int] | None = None) -
         part, is_last = _next_part(changes)
         lines = batch.lines[offset : offset + len(part)]
         params = {"changes": part, "offset": offset, "rules": batch.rules}
-        if batch.source:
+        if batch.lines:
             params |= {"source": batch.source, "lines": lines}
         if is_last:
             return bool(ask("commit", **params, revisions=revisions)["committed"])
@@ -49,11 +50,24 @@ def commit(ask: Ask, batch: Batch, revisions: Mapping[str, int] | None = None) -
 
 
 def _next_part(changes: Iterator[Change]) -> tuple[list[Change], bool]:
-    """And whether there are no more. A group with many members counts as several changes."""
+    """And whether there are no more."""
     part, size = [], 0
     for change in changes:
         part.append(change)
-        members = change[-1] if change and isinstance(change[-1], list) else []
-        if (size := size + 1 + len(members) // _GROUP_MEMBERS_A_CHANGE) >= _CHANGES_A_PART:
+        if (size := size + 1 + _extra_size(change)) >= _CHANGES_A_PART:
             return part, False
     return part, True
+
+
+def _extra_size(change: Change) -> int:
+    """A group with many members, or a long note, counts as several changes."""
+    match change:
+        case ("set_group", _, list(members)) | ("set_profile_group", _, _, list(members), *_):
+            return len(members) // _GROUP_MEMBERS_A_CHANGE
+        case (
+            ("insert" | "modify", *_, {"note": str(note)})
+            | ("configure", _, _, {"note": str(note)}, _)
+            | ("set_note", _, _, str(note), *_)
+        ):
+            return len(note) // _NOTE_BYTES_A_CHANGE
+    return 0
