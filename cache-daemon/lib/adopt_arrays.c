@@ -116,11 +116,11 @@ static void adopt_rates(struct hp_adoption *adoption, const struct hp_array_sche
 		return;
 	}
 	for (uint32_t index = 0; index < MIN(old->size, new->size); index++) {
-		const struct hp_settings *settings =
+		struct hp_settings settings =
 			hp_meter_settings(&adoption->old.contents, old, index);
 
-		if (settings)
-			hp_adoption_put(adoption, new->rates, &index, 0, settings);
+		if (settings.has_rates)
+			hp_adoption_put(adoption, new->rates, &index, 0, &settings);
 	}
 }
 

@@ -4,20 +4,24 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "contents.h"
 
 /* The key of the row for all meters that have none of their own. */
 #define HP_ALL_METERS UINT32_MAX
 
-/* NULL for a meter that has no rates, and so is always green. */
-static inline const struct hp_settings *hp_meter_settings(const struct hp_contents *contents,
-							  const struct hp_array_schema *meters,
-							  uint32_t index)
+/* A meter that does not have rates is always green. */
+static inline struct hp_settings hp_meter_settings(const struct hp_contents *contents,
+						   const struct hp_array_schema *meters,
+						   uint32_t index)
 {
 	const struct hp_dict *rows = &contents->tables[meters->rates].entries;
 	const struct hp_held *held =
 		hp_dict_find(rows, &index) ?: hp_dict_find(rows, &(uint32_t){ HP_ALL_METERS });
-	const struct hp_settings *settings = held ? (const void *)held->data : NULL;
+	struct hp_settings settings = { 0 };
 
-	return settings && settings->has_rates ? settings : NULL;
+	if (held)
+		memcpy(&settings, held->data, sizeof(settings));
+	return settings;
 }

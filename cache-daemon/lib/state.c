@@ -399,10 +399,10 @@ static json_t *read_register(struct hp_program *program, size_t array, uint32_t 
 
 static json_t *read_rates(struct hp_program *program, size_t array, uint32_t index)
 {
-	const struct hp_settings *settings = hp_meter_settings(
+	struct hp_settings settings = hp_meter_settings(
 		&program->contents, &program->contents.schema.arrays[array], index);
 
-	return hp_rates_describe(settings ? &settings->rates : NULL);
+	return hp_rates_describe(settings.has_rates ? &settings.rates : NULL);
 }
 
 static json_t *read_elements(const struct request *request, const struct hp_array_schema *arrays,
