@@ -97,6 +97,19 @@ def test_a_fault_of_hairpins_is_not_a_refusal(run, tmp_path):
     assert problem.startswith("p4_16_errors/unreadable.p4 is not listed, but breaks: ")
 
 
+def test_p4info_is_compared_with_p4cs(run, tmp_path):
+    (outputs := tmp_path / "testdata/p4_16_samples_outputs").mkdir()
+    (outputs / "loading.p4.p4info.txtpb").write_text('pkg_info { arch: "v1model" }')
+    (outputs / "passing.p4.p4info.txtpb").write_text('pkg_info { arch: "v1model" name: "x" }')
+    assert surprises(run(group("differs", "loading", "."), "--p4info")) == [
+        f"{outputs.name}/loading.p4.p4info.txtpb no longer fails; take it off the list (Why)",
+        f'{outputs.name}/passing.p4.p4info.txtpb is not listed, but differs: -  name: "x"',
+    ]
+    result = run(group("differs", "passing", "name"), "--p4info")
+    assert result.returncode == 0
+    assert "P4Info equals p4c's for 1 of 2 v1model programs" in result.stdout
+
+
 def test_running_nothing_is_no_success(run):
     assert run("", "nothing").returncode == 1
 

@@ -215,3 +215,12 @@ def test_a_digest_may_be_empty_or_larger_than_the_stack(load):
         Digest("digest_0", {}),
         Digest("digest_1", fields),
     ]
+
+
+def test_a_message_may_come_through_parameters(load):
+    top = """#include <v1model.p4>
+        void say(string text, in bit<8> value) { log_msg(text, { value }); }
+        control Teller(in bit<8> value)(string text) { apply { say(text, value); } }\n"""
+    body = 'say("a is {}", hdr.h.a); teller.apply(hdr.h.b);'
+    loaded = load(top + v1model(body, locals='Teller("b is {}") teller;'))
+    assert events_of(loaded, b"\1\2") == [Log("a is 1"), Log("b is 2")]

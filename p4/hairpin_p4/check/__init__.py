@@ -10,12 +10,7 @@ from .statements import declare_constant
 
 
 def check(program: syntax.Start, source: Source) -> tree.Program:
-    scope = Scope()
-    declarations = []
-    for node in program.declarations:
-        with scope.recovering(node):
-            if declaration := _declare(node, scope):
-                declarations.append(declaration)
+    scope, declarations = declare_all(program)
     # p4c's output has a copy of an action for each table that lists it.
     if not source.is_simplified:
         with scope.recovering(program):
@@ -35,8 +30,25 @@ def check(program: syntax.Start, source: Source) -> tree.Program:
     splits_bytes = any((types.wire_width(header) or 0) % 8 for header in scope.packet_headers)
     headers = dict.fromkeys(its for its in scope.names.values() if isinstance(its, types.Header))
     return tree.Program(
-        declarations, main, enums, scope.errors, list(headers), scope.warnings, splits_bytes
+        declarations,
+        main,
+        scope.names,
+        enums,
+        scope.errors,
+        list(headers),
+        scope.warnings,
+        splits_bytes,
     )
+
+
+def declare_all(program: syntax.Start) -> tuple[Scope, list[tree.Declaration]]:
+    """It need have no main. What is wrong with it is among the scope's problems."""
+    scope, declarations = Scope(), []
+    for node in program.declarations:
+        with scope.recovering(node):
+            if declaration := _declare(node, scope):
+                declarations.append(declaration)
+    return scope, declarations
 
 
 def _declare(node: syntax.Node, scope: Scope) -> tree.Declaration | None:

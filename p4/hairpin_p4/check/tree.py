@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ..source import ProgramError, Span
@@ -401,6 +401,8 @@ class ValueSet(Table):
 class Program:
     declarations: list[Declaration]
     main: Instance = field(repr=False)
+    names: Mapping[str, object] = field(repr=False)
+    """What each name means at the top level."""
     enums: dict[str, Enum] = field(repr=False)
     errors: Enum = field(repr=False)
     headers: list[Header] = field(repr=False)

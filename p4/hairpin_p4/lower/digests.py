@@ -13,7 +13,7 @@ from ..ir.messages import Digest
 from ..source import Span
 from . import messages, values
 from .code import Lowerer
-from .inventory import take_inventory, type_name
+from .inventory import numbered_name, take_inventory, type_name
 from .messages import Item
 from .values import VOID, Value
 
@@ -34,7 +34,7 @@ class Digests:
         self._code, self._out = code, code.out
         self.all: list[Digest] = []
         self._calls: list[_Call] = []
-        self._unnamed: dict[Span, str] = {}
+        self._unnamed: dict[tuple[Span, types.Type], str] = {}
         self._chosen = code.out.names.variable("digest_call", _NONE.width)
         self._words: list[Var] = []
         self._is_too_late = False
@@ -80,7 +80,7 @@ class Digests:
         if name := type_name(call):
             return name
         self._unnamed = self._unnamed or take_inventory(self._code.program).unnamed_digests
-        return self._unnamed.setdefault(call.span, f"digest_{len(self._unnamed)}")
+        return numbered_name(call, self._unnamed)
 
     def _trace(self, digest: Digest, words: list[Var]) -> None:
         if trace := self._code.trace:

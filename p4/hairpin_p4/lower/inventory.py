@@ -4,7 +4,7 @@ p4c inlines each parser and control into the one that applies it, and drops the 
 value sets that no code reaches. It keeps every extern instance, used or not.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeGuard
@@ -49,8 +49,8 @@ class Inventory:
     """Tables and extern instances."""
     actions: dict[str, Action] = field(default_factory=dict)
     digests: dict[str, types.Type] = field(default_factory=dict)
-    unnamed_digests: dict[Span, str] = field(default_factory=dict)
-    """By its call: the name of each whose data has no named type."""
+    unnamed_digests: dict[tuple[Span, types.Type], str] = field(default_factory=dict)
+    """The names of those whose data has no named type."""
     calls_extern_function: bool = False
 
 
@@ -71,6 +71,12 @@ def type_name(digest: tree.Call) -> str | None:
     return public_name(type_.name, type_.annotations) if isinstance(type_, types.Named) else None
 
 
+def numbered_name(digest: tree.Call, earlier: dict[tuple[Span, types.Type], str]) -> str:
+    """Of one that has no `type_name`. A call in a generic function has one for each type."""
+    key = digest.span, digest.arguments["data"].type
+    return earlier.setdefault(key, f"digest_{len(earlier)}")
+
+
 @dataclass
 class _Stage:
     """One of main's parsers or controls, with all that is inlined into it."""
@@ -88,6 +94,7 @@ class _Walk:
         self.code, self.inventory = code, Inventory()
         self._stage = _Stage()
         self._seen: set[Object] = set()
+        self._per_call: set[tree.Declaration] = set()
         self._calls_of: dict[str, list[tree.Call]] = {}
 
     def add_global(self, declared: tree.Instance) -> None:
@@ -111,8 +118,7 @@ class _Walk:
     def _add_call(self, call: tree.Call) -> None:
         self.inventory.calls_extern_function = True
         if call.callee.name == "digest" and "data" in call.arguments:
-            unnamed = self.inventory.unnamed_digests
-            name = type_name(call) or unnamed.setdefault(call.span, f"digest_{len(unnamed)}")
+            name = type_name(call) or numbered_name(call, self.inventory.unnamed_digests)
             self.inventory.digests.setdefault(name, call.arguments["data"].type)
 
     def _add_extern(self, instance: object) -> None:
@@ -122,13 +128,15 @@ class _Walk:
             self._seen.add(instance)
             self.inventory.resources.append(instance)
 
-    def _add_block(self, instance: Object) -> None:
+    def _add_block(self, instance: Object, call: tree.Call | None = None) -> None:
         if instance in self._seen:
             return
         self._seen.add(instance)
-        with self._inside(instance) as block:
+        with self._inside(instance, call) as block:
             used = self._uses_of(block)
-            applied = [self.code.calls.receiver(use) for use in used if _applies_a_block(use)]
+            applied: dict[Object, tree.Call] = {}
+            for use in filter(_applies_a_block, used):
+                applied.setdefault(self.code.calls.receiver(use), use)
             tables = {use for use in used if isinstance(use, tree.Table)}
             listed = {call.callee for table in tables for call in table.actions}
             called = {use.callee for use in used if isinstance(use, tree.Call)}
@@ -138,19 +146,21 @@ class _Walk:
                 if isinstance(local, tree.Instance):
                     self._add_extern(member := self.code.calls.member(local))
                     if member in applied:
-                        self._add_block(member)
+                        self._add_block(member, applied[member])
                 elif isinstance(local, tree.Table) and local in tables:
                     self._add_table(local)
                 elif isinstance(local, tree.Action) and (local in listed or local in called):
                     self._stage.actions.append(self._action(local, local in listed))
-            for other in applied:
-                self._add_block(other)
+            for other, its_call in applied.items():
+                self._add_block(other, its_call)
             self._add_calls([use for use in used if isinstance(use, tree.Call)], block)
 
     @contextmanager
-    def _inside(self, instance: Object) -> Iterator[tree.Block]:
+    def _inside(self, instance: Object, call: tree.Call | None) -> Iterator[tree.Block]:
         block, calls = instance.block, self.code.calls
         assert block
+        if call:
+            self._bind_constants(block, call)
         outer, calls.owner = calls.owner, instance
         for parameter in block.constructor_parameters:
             self.code.bound[parameter] = instance.arguments[parameter.name]
@@ -159,6 +169,13 @@ class _Walk:
                 calls.member(local)
         yield block
         calls.owner = outer
+
+    def _bind_constants(self, block: tree.Block, call: tree.Call) -> None:
+        """A table may take its size or its default's data from a parameter without a direction."""
+        for own, known in zip(block.signature.parameters, call.callee.parameters, strict=False):
+            if not own.direction and self._is_bound(given := call.arguments[known.name]):
+                self.code.bound[own] = self.code.evaluate(given)
+                self._per_call.add(own)
 
     def _uses_of(self, block: tree.Block) -> list[Use]:
         groups = ordered_groups(block) if block.states else []
@@ -215,16 +232,16 @@ class _Walk:
 
     def _constant(self, expression: tree.Expression) -> int | None:
         """Its value, if it depends on nothing but constants and constructors' parameters."""
-        if not self._is_bound(expression):
+        if not self._is_bound(expression, self._per_call):
             return None
         value = self.code.evaluate(expression)
         return value.value if isinstance(value, Const) else None
 
-    def _is_bound(self, expression: tree.Expression) -> bool:
+    def _is_bound(self, expression: tree.Expression, excluded: Container[object] = ()) -> bool:
         if isinstance(expression, tree.Reference):
-            return expression.target in self.code.bound
-        is_pure = not isinstance(expression, tree.Call)
-        return is_pure and all(map(self._is_bound, tree.operands(expression)))
+            return expression.target in self.code.bound and expression.target not in excluded
+        is_pure = not isinstance(expression, tree.Call | tree.Discard)
+        return is_pure and all(self._is_bound(part, excluded) for part in tree.operands(expression))
 
 
 def _applies_a_block(use: Use) -> TypeGuard[tree.Call]:

@@ -11,7 +11,7 @@ from ..source import ProgramError
 from . import messages
 from .code import Lowerer
 from .messages import Item, Leaf
-from .values import VOID, Value
+from .values import VOID, Object, Value
 
 # As in BMv2, braces stand for a value whatever is between them, unless a backslash comes first.
 _PLACEHOLDER = re.compile(r"(?<!\\)\{.*?(?<!\\)\}", re.DOTALL)
@@ -50,9 +50,10 @@ class Logs:
         return VOID
 
     def _text(self, message: tree.Expression) -> str:
-        if not isinstance(message, tree.Text):
-            raise ProgramError(message.span, "the message must be written out here")
-        return message.value
+        """A string is always known when compiling, even if it comes through parameters."""
+        text = self._code.evaluate(message)
+        assert isinstance(text, Object)
+        return text.name
 
     def _items(self, call: tree.Call) -> list[Item]:
         if "data" not in call.arguments:

@@ -134,6 +134,9 @@ class _Builder:
                 _set_match_kind(field, key.match_kind)
 
     def _add_action_reference(self, message: Message, action: Action, table: tree.Table) -> None:
+        described = self._inventory.actions[action.name].declaration
+        if _signature(described) != _signature(action.declaration):
+            raise ProgramError(action.declaration.span, f"two actions have the name {action.name}")
         annotations = table.action_annotations.get(action.declaration.name)
         if annotations is None:  # the NoAction of a table that names no default
             message.action_refs.add(
@@ -172,6 +175,9 @@ class _Builder:
     def _add_extern(self, extern: Object) -> None:
         self._p4info.type_info.SetInParent()
         kind = (symbol := _symbol(extern)).kind
+        if kind == "REGISTER" and _size(extern) >> 31:
+            problem = f"the size of {extern.name} is more than P4Info can hold"
+            raise ProgramError(self._program.main.span, problem)
         if kind == "ACTION_PROFILE":
             self._add_profile(extern)
         elif kind == "REGISTER":
@@ -191,8 +197,10 @@ class _Builder:
             _set_group_limits(message, profile.annotations)
 
     def _add_controller_header(self, header: types.Header) -> None:
+        name = string(annotation := header.annotations["controller_header"])
+        if any(other.preamble.name == name for other in self._p4info.controller_packet_metadata):
+            raise ProgramError(annotation.span, f"two controller headers have the name {name}")
         message = self._add("controller_packet_metadata", _symbol(header))
-        name = string(header.annotations["controller_header"])
         message.preamble.name = message.preamble.alias = name
         for id_, leaf in _numbered(list(leaves(header, "", {}))):
             if "hidden" not in leaf.annotations:
@@ -218,6 +226,10 @@ def _parameters(action: tree.Action) -> list[tuple[int, Leaf]]:
     return _numbered(
         [leaf for its in action.data for leaf in leaves(its.type, its.public_name, its.annotations)]
     )
+
+
+def _signature(action: tree.Action) -> list[tuple[str, types.Type]]:
+    return [(parameter.public_name, parameter.type) for parameter in action.data]
 
 
 def _numbered(fields: list[Leaf]) -> list[tuple[int, Leaf]]:

@@ -85,10 +85,10 @@ def _starts_line(token: Token, source: Source) -> bool:
 
 
 def _end_of_previous_token(token: Token, source: Source) -> int:
-    before = source.text[: token.start_pos].rstrip()
-    while before.rpartition("\n")[2].startswith("#"):
-        before = before.rpartition("\n")[0].rstrip()
-    return len(before)
+    lines = source.text[: token.start_pos].split("\n")
+    while lines and (lines[-1].startswith("#") or not lines[-1].strip()):
+        lines.pop()
+    return len("\n".join(lines).rstrip())
 
 
 def _describe(terminal: str) -> str:

@@ -157,7 +157,8 @@ def place(pipeline: s.Pipeline, card: Card) -> Placement:
     choices = {table: its for table in pipeline.tables if (its := forms(table, card))}
     for its in choices.values():
         placement = _if_it_fits(placement, _with(placement, min(its, key=_cost)))
-    for counter in pipeline.counters:
+    counted = {its.counter for its in s.walk(pipeline.all_code) if isinstance(its, s.Count)}
+    for counter in filter(counted.__contains__, pipeline.counters):
         counters = placement.counters | {counter: min(counter.size, _MOST_COUNTERS)}
         placement = _if_it_fits(placement, replace(placement, counters=counters))
     for table in sorted(placement.tables, key=lambda table: _cost(choices[table][0])):

@@ -34,7 +34,8 @@ def _pairs(p4info, manifest):
     yield "meters", _sizes(p4info.meters), _held_sizes(its for its in arrays if its["meters"])
     registers = _held_sizes(its for its in arrays if not its["meters"])
     yield "registers", _sizes(p4info.registers), registers
-    yield "profiles", _sizes(p4info.action_profiles), _held_sizes(manifest["profiles"])
+    profiles = (profile for profile in p4info.action_profiles if profile.table_ids)
+    yield "profiles", _sizes(profiles), _held_sizes(manifest["profiles"])
     yield "digests", _names(p4info.digests), sorted(its["name"] for its in manifest["digests"])
 
 
