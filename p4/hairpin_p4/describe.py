@@ -40,6 +40,7 @@ def describe(pipeline: Pipeline, placement: Placement | None = None) -> Manifest
                 "role": each.role,
                 "size": each.size,
                 "sparse": each.sparse,
+                "unit": each.unit,
             }
             for each in pipeline.counters
             if not each.register

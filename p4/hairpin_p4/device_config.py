@@ -33,7 +33,7 @@ def read(path: Path) -> Source:
         raise HairpinError(f"{path}: {error.strerror}") from None
     if problem := _why_not_p4(data):
         raise HairpinError(f"{path.name}: {problem}")
-    text = without_comments(data.decode("utf-8-sig").replace("\r\n", "\n"))
+    text = without_comments(re.sub(r"\r\n?", "\n", data.decode("utf-8-sig")))
     source = Source(text, device_config=path.name)
     for token in LEXEMES.finditer(text):
         if problem := _why_not_preprocessed(token):

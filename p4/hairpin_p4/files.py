@@ -40,7 +40,7 @@ def find_program(program: str | Path) -> Path:
 
 
 def is_device_config(path: Path) -> bool:
-    return path.name.endswith(DEVICE_CONFIG_SUFFIX)
+    return path.name.lower().endswith(DEVICE_CONFIG_SUFFIX)
 
 
 def find_shipped(name: str | Path, kind: str, suffix: str) -> Path:

@@ -159,6 +159,7 @@ class Profile(Named):
 class Counter(Resource):
     role: str | None
     sparse: bool
+    unit: NotRequired[str | None]
 
 
 class Register(Resource):

@@ -45,6 +45,16 @@ def test_so_has_one_with_the_maps_of_p4c():
     assert mistyped(manifest) == {}
 
 
+def test_a_counter_has_its_unit(p4_file):
+    counters = "counter(1, CounterType.bytes) one; counter(1, CounterType.packets_and_bytes) both;"
+    manifest = manifest_of(p4_file(v1model("one.count(0);", locals=counters)))
+    assert [(counter["name"], counter["unit"]) for counter in manifest["counters"]] == [
+        ("I.one", "bytes"),
+        ("I.both.packets", "packets"),
+        ("I.both.bytes", "bytes"),
+    ]
+
+
 def test_a_departure_from_the_types_is_seen():
     manifest = manifest_of("sockets")
     del manifest["card"]

@@ -145,6 +145,8 @@ class Counter:
     sparse: bool
     register: "Register | None" = None
     """If set, only a card has the counter, for what it adds to this register."""
+    unit: str | None = None
+    """Either "packets" or "bytes", unless the program chooses what to add."""
 
 
 @dataclass(eq=False)

@@ -19,6 +19,14 @@ MAX_COUNTERS = 1 << 20
 Tier = Literal["fib", "stack"]
 
 
+def counter_units(instance: Object) -> dict[str, str]:
+    """The arrays that a v1model counter has: each one's unit, by its name."""
+    if not isinstance(kind := instance.arguments.get("type"), Const):
+        return {}
+    units = kind.label.split("_and_")
+    return {f"{instance.name}.{unit}" if units[1:] else instance.name: unit for unit in units}
+
+
 class Externs:
     def __init__(self, code: Lowerer) -> None:
         self._code, self._out = code, code.out
@@ -92,5 +100,6 @@ class Externs:
             message = f"a counter's role is {roles.COUNTER_ROLE}, of size {NEXT_HOP_COUNT}"
             raise ProgramError(instance.annotations["linux"].span, message)
         identifier = self._out.names.fresh(name.partition(".")[2] or name)
-        self._counters[instance, name] = Counter(name, identifier, role, size, sparse)
+        unit = counter_units(instance).get(name)
+        self._counters[instance, name] = Counter(name, identifier, role, size, sparse, unit=unit)
         return self._counters[instance, name]

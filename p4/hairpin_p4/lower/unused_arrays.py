@@ -9,7 +9,7 @@ from ..check import tree, types
 from ..ir.expressions import Const
 from ..ir.resources import Counter, Register
 from ..ir.statements import Pipeline
-from .externs import MAX_COUNTERS
+from .externs import MAX_COUNTERS, counter_units
 from .inventory import take_inventory
 from .v1model_externs import MAX_REGISTER_WIDTH, MAX_REGISTER_WORDS
 from .values import Object
@@ -17,24 +17,21 @@ from .values import Object
 
 def add_unused_arrays(pipeline: Pipeline, program: tree.Program) -> None:
     """One that would be refused if it were used is left out."""
-    held = {counter.name for counter in pipeline.counters} | {
-        its.name for its in pipeline.registers
-    }
+    held = {counter.name for counter in pipeline.counters}
+    held |= {register.name for register in pipeline.registers}
     for extern in take_inventory(program).resources:
-        if isinstance(extern, Object) and not held & {extern.name, f"{extern.name}.bytes"}:
+        if isinstance(extern, Object) and not held & {extern.name, *counter_units(extern)}:
             _add(pipeline, extern)
 
 
 def _add(pipeline: Pipeline, extern: Object) -> None:
-
     generic, type_arguments = types.decompose(extern.type)
     match str(generic), extern.arguments.get("size"), extern.arguments.get("type"):
-        case "counter", Const(value=size), Const(label=unit) if 0 < size <= MAX_COUNTERS:
-            for suffix in (".packets", ".bytes") if unit == "packets_and_bytes" else ("",):
-                name = extern.name + suffix
-                pipeline.counters.append(
-                    Counter(name, _identifier(pipeline, name), None, size, False)
-                )
+        case "counter", Const(value=size), _ if 0 < size <= MAX_COUNTERS:
+            pipeline.counters += (
+                Counter(name, _identifier(pipeline, name), None, size, False, unit=unit)
+                for name, unit in counter_units(extern).items()
+            )
         case "meter", Const(value=size), Const(label=unit):
             if meters := _add_register(pipeline, extern.name, size, 8 * HP_METER_BYTES):
                 meters.meters = "bytes" if unit == "bytes" else "packets"

@@ -12,7 +12,7 @@ from . import arithmetic, numbers, values
 from .calculations import Calculations
 from .code import Lowerer
 from .digests import Digests
-from .externs import Externs
+from .externs import Externs, counter_units
 from .logs import Logs
 from .truncation import Truncation
 from .values import VOID, Composite, Object, Value, scalar
@@ -71,12 +71,11 @@ class V1Externs:
 
     def _count(self, call: tree.Call) -> Value:
         instance = self._code.calls.receiver(call)
-        size, kind = (instance.arguments[name] for name in ("size", "type"))
-        assert isinstance(size, Const) and isinstance(kind, Const)
+        size = instance.arguments["size"]
+        assert isinstance(size, Const)
         index = self._index(call, self._code.calls.arguments(call)["index"])
         amounts = {"packets": Const(32, 1), "bytes": Input(32, "length")}
-        for unit in kind.label.split("_and_"):
-            name = instance.name if unit == kind.label else f"{instance.name}.{unit}"
+        for name, unit in counter_units(instance).items():
             self._shared.count(
                 self._shared.counter(instance, name, size.value), index, amounts[unit]
             )
