@@ -68,6 +68,10 @@ def describe(pipeline: Pipeline, placement: Placement | None = None) -> Manifest
         ],
         "digests": [cast(manifest.Digest, asdict(digest)) for digest in pipeline.digests],
         "logs": [cast(manifest.Log, asdict(log)) for log in pipeline.logs],
+        "controller_headers": [
+            {"name": name, "fields": [cast(manifest.Field, asdict(field)) for field in fields]}
+            for name, fields in pipeline.controller_headers.items()
+        ],
         "numbers_ports": pipeline.numbers_ports,
         "multicasts": any(table.identifier == "hp_multicast" for table in pipeline.tables),
         "commits": pipeline.commits,
@@ -86,6 +90,8 @@ def _table(table: Table) -> manifest.Table:
         key, mask = (pack(bits, table.key_width).hex() for bits in (written.key, written.mask))
         chosen = choice(written.choice)
         common: manifest.Entry = {"key": key, "action": chosen["action"], "data": chosen["data"]}
+        if written.is_const:
+            common["const"] = True
         if table.has_priorities:
             return common | {"mask": mask, "priority": written.priority}
         return common | {"prefix_length": written.prefix_length}

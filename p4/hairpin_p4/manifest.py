@@ -45,6 +45,7 @@ class Entry(Choice):
     prefix_length: NotRequired[int]
     mask: NotRequired[str]
     priority: NotRequired[int]
+    const: NotRequired[bool]
 
 
 class Trie(TypedDict):
@@ -188,6 +189,10 @@ class Digest(Named):
     fields: Sequence[TypedField]
 
 
+class ControllerHeader(Named):
+    fields: Sequence[Field]
+
+
 class Log(TypedDict):
     """Each field goes between two of the texts."""
 
@@ -255,6 +260,7 @@ class Manifest(Named):
     crcs: list[Crc]
     digests: list[Digest]
     logs: list[Log]
+    controller_headers: NotRequired[list[ControllerHeader]]
     numbers_ports: bool
     multicasts: bool
     commits: bool

@@ -55,6 +55,26 @@ def test_a_counter_has_its_unit(p4_file):
     ]
 
 
+def test_a_controller_header_has_the_widths_that_it_has_in_a_packet(p4_file):
+    header = """@p4runtime_translation("ports", 32) type bit<9> port_t;
+        @controller_header("packet_in") header up_t { @name("from") port_t port; int<7> rest; }\n"""
+    manifest = manifest_of(p4_file(header + v1model()))
+    fields = [
+        {"name": "from", "offset": 0, "width": 9, "signed": False},
+        {"name": "rest", "offset": 9, "width": 7, "signed": True},
+    ]
+    assert manifest["controller_headers"] == [{"name": "packet_in", "fields": fields}]
+    assert mistyped(manifest) == {}
+
+
+@pytest.mark.parametrize("kind", ["exact", "ternary"])
+def test_an_entry_says_if_it_is_const(kind, p4_file):
+    table = f"""table t {{ key = {{ hdr.h.a: {kind}; }} actions = {{ NoAction; }}
+        entries = {{ 1: NoAction(); const 2: NoAction(); }} }}"""
+    entries = manifest_of(p4_file(v1model("t.apply();", locals=table)))["tables"][0]["entries"]
+    assert [(entry["key"], entry.get("const")) for entry in entries] == [("01", None), ("02", True)]
+
+
 def test_a_departure_from_the_types_is_seen():
     manifest = manifest_of("sockets")
     del manifest["card"]

@@ -183,9 +183,8 @@ def _entry(node: syntax.Entry, priority: int, table: tree.Table, scope: Scope) -
     keysets = check_keysets(node.keysets, [key.value.type for key in table.keys], scope)
     if node.priority and all(key.match_kind in ("exact", "lpm") for key in table.keys):
         raise ProgramError(node.priority.span, "exact and lpm keys leave no use for a priority")
-    return tree.Entry(
-        node.span, keysets, _bound_action(node.action, table, scope, "defaultonly"), priority
-    )
+    action = _bound_action(node.action, table, scope, "defaultonly")
+    return tree.Entry(node.span, keysets, action, priority, node.const is not None)
 
 
 def _property(node: syntax.Property, table: tree.Table, scope: Scope) -> None:

@@ -359,6 +359,7 @@ class Entry:
     keysets: list[Keyset]
     action: Call
     priority: int
+    is_const: bool
 
 
 @dataclass(eq=False)

@@ -227,6 +227,11 @@ def representation(type_: Type) -> Type:
     return type_
 
 
+def is_signed(type_: Type) -> bool:
+    held = representation(type_)
+    return held is INTEGER or (isinstance(held, Bits) and held.signed)
+
+
 def without_aliases(type_: Type) -> Type:
     return without_aliases(type_.base) if isinstance(type_, Alias) else type_
 

@@ -65,6 +65,7 @@ class Entry:
     choice: Choice
     mask: int = 0
     priority: int = 0
+    is_const: bool = False
 
 
 @dataclass(frozen=True)

@@ -298,6 +298,7 @@ class Pipeline:
     crcs: list[CustomCrc] = field(default_factory=list)
     digests: list[Digest] = field(default_factory=list)
     logs: list[Log] = field(default_factory=list)
+    controller_headers: dict[str, tuple[Field, ...]] = field(default_factory=dict)
     numbers_ports: bool = False
     """Whether a port is a number that the operator chooses, and not an interface's index."""
     stages: dict[Stage, list[Statement]] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from ..ir.statements import Pipeline
 from ..source import Source, unsupported
 from .additions import share_additions
 from .architecture import Architecture
+from .controller_headers import controller_headers
 from .locks import add_locks
 from .models import require_shipped_model
 from .unused_arrays import add_unused_arrays
@@ -32,6 +33,7 @@ def lower(
     require_shipped_model(program, source, signature)
     pipeline = _ARCHITECTURES[package](Architecture(program, traced), name)
     pipeline.package, pipeline.source_text = package, source.text
+    pipeline.controller_headers = controller_headers(program)
     pipeline.warnings += program.warnings
     if package == "V1Switch":
         add_unused_arrays(pipeline, program)

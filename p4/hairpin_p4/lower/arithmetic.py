@@ -1,6 +1,5 @@
 """P4's operators in terms of the IR's, which are few and unsigned."""
 
-from ..check.types import INTEGER, Bits, Type, representation
 from ..ir import build
 from ..ir.expressions import WORD_WIDTH, Const, Expression
 from ..ir.writer import Writer
@@ -8,11 +7,6 @@ from ..source import unsupported
 
 # The partial products of a wider multiplication would not fit in a BPF program's stack.
 MAX_PRODUCT_WIDTH = 256
-
-
-def is_signed(type_: Type) -> bool:
-    base = representation(type_)
-    return base is INTEGER or (isinstance(base, Bits) and base.signed)
 
 
 def unary(symbol: str, operand: Expression) -> Expression:

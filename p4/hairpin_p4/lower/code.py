@@ -230,7 +230,7 @@ class Lowerer:
             return integers.binary(self.out, "-", integers.of_number(0), operand)
         if isinstance(expression, tree.Unary):
             return arithmetic.unary(expression.operator, operand)
-        signed = arithmetic.is_signed(expression.operand.type)
+        signed = types.is_signed(expression.operand.type)
         if is_int:
             return integers.of_bits(operand, signed)
         return arithmetic.resize(
@@ -247,7 +247,7 @@ class Lowerer:
         if symbol in ("==", "!="):
             same = values.equal(left, right)
             return same if symbol == "==" else build.invert(same)
-        signed = arithmetic.is_signed(expression.left.type)
+        signed = types.is_signed(expression.left.type)
         return arithmetic.binary(self.out, symbol, scalar(left), scalar(right), signed)
 
     def _logical(self, expression: tree.Binary) -> Expression:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..check import tree
+from ..check import tree, types
 from ..ir import build
 from ..ir import statements as s
 from ..ir.expressions import Const, Expression
@@ -36,7 +36,7 @@ class Loops:
 
     def _over_range(self, loop: tree.ForEach, ends: tree.Range) -> None:
         """It counts in one more bit, so that a range can end at its type's last value."""
-        out, signed = self._out, arithmetic.is_signed(loop.variable.type)
+        out, signed = self._out, types.is_signed(loop.variable.type)
         low, high = map(values.scalar, self._code.in_order([ends.low, ends.high]))
         width = low.width + 1
         at, last = out.names.variable("at", width), out.copy("last", high)

@@ -118,7 +118,7 @@ class PacketIn:
                 )
                 return build.binary("==", *masked)
             case tree.Range(low=low, high=high):
-                signed = arithmetic.is_signed(type_)
+                signed = types.is_signed(type_)
                 above = arithmetic.compare("<=", scalar(low), subject, signed)
                 below = arithmetic.compare("<=", subject, scalar(high), signed)
                 return build.logical("&&", [above, below])

@@ -238,7 +238,7 @@ class Tables:
             if (key, length) in entries:
                 raise ProgramError(entry.span, "an earlier entry has the same key")
             choice = self._choice(entry.action, table, described)
-            entries[key, length] = resources.Entry(key, length, choice)
+            entries[key, length] = resources.Entry(key, length, choice, is_const=entry.is_const)
         return list(entries.values())
 
     def _rows(self, table: tree.Table, described: resources.Table) -> list[resources.Entry]:
@@ -256,7 +256,7 @@ class Tables:
                 mask |= second % (1 << field.width) << below
             choice = self._choice(entry.action, table, described)
             if matches_something:
-                rows.append(resources.Entry(key, 0, choice, mask, entry.priority))
+                rows.append(resources.Entry(key, 0, choice, mask, entry.priority, entry.is_const))
         return rows
 
     def _bounds(
@@ -339,7 +339,11 @@ def _lay_out_keys(table: tree.Table) -> tuple[resources.Key, ...]:
         raise ProgramError(table.span, f"a table's key may have at most {MAX_KEY_WIDTH} bits")
     return tuple(
         resources.Key(
-            key.name, *offsets[at], key.match_kind, _mask(key), signed=_is_signed(key.value.type)
+            key.name,
+            *offsets[at],
+            key.match_kind,
+            _mask(key),
+            signed=types.is_signed(key.value.type),
         )
         for at, key in enumerate(table.keys)
     )
@@ -353,11 +357,6 @@ def _mask(key: tree.Key) -> str | None:
         ):
             return hex(mask % (1 << (types.scalar_width(key.value.type) or 0)))
     return None
-
-
-def _is_signed(type_: types.Type) -> bool:
-    held = types.representation(type_)
-    return isinstance(held, types.Bits) and held.signed
 
 
 def _lay_out_actions(
@@ -395,7 +394,7 @@ def _lay_out_action(
     layout = resources.lay_out_action(name, widths, action_count, skipped_bytes)
     if layout.bits > MAX_DATA_WIDTH:
         raise ProgramError(listed.span, f"an action's data may have at most {MAX_DATA_WIDTH} bits")
-    parameters = (replace(its, signed=_is_signed(flat[its.name])) for its in layout.parameters)
+    parameters = (replace(its, signed=types.is_signed(flat[its.name])) for its in layout.parameters)
     return replace(layout, parameters=tuple(parameters), scope=table.scope_of(action))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from ..check import tree, types
 from ..check.annotated import Annotations, public_name
+from ..check.flatten import Leaf, leaves
 from ..ir.expressions import Const
 from ..lower.inventory import Action, Inventory, Table, take_inventory
 from ..lower.tables import DEFAULT_SIZE
@@ -13,7 +14,7 @@ from ..source import ProgramError
 from .annotations import annotate, document, number, string
 from .ids import Symbol, Symbols, field_ids
 from .package import describe_package
-from .type_specs import Leaf, TypeSpecs, as_bytes, controller_width, leaves
+from .type_specs import TypeSpecs, as_bytes, controller_width
 
 _KINDS_OF_EXTERN = {
     "action_profile": "ACTION_PROFILE",

@@ -1,33 +1,11 @@
 """P4's types, as P4Info describes them."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 from ..check import types
-from ..check.annotated import Annotations, public_name
+from ..check.annotated import public_name
 from ..check.annotations import TRANSLATION
+from ..check.flatten import leaves
 from ..protobufs import Message, config
 from .annotations import annotate, number
-
-
-class Leaf(NamedTuple):
-    """A scalar of a value. It has the annotations of the fields that lead to it."""
-
-    name: str
-    type: types.Type
-    annotations: Annotations
-
-
-def leaves(type_: types.Type, name: str, annotations: Annotations) -> Iterator[Leaf]:
-    """Under dotted names, as P4Runtime has only scalars in keys, action data and headers."""
-    if (parts := types.components(type_)) is None:
-        yield Leaf(name, type_, annotations)
-        return
-    inherited = {key: annotation for key, annotation in annotations.items() if key != "id"}
-    for part, its_type in parts.items():
-        own = type_.field_annotations.get(part, {}) if isinstance(type_, types.Struct) else {}
-        whole = f"{name}.{part}" if name else public_name(part, own)
-        yield from leaves(its_type, whole, inherited | own)
 
 
 def as_bytes(value: int, width: int) -> bytes:
@@ -146,5 +124,4 @@ def _bitstring(type_: types.Type) -> dict[str, object]:
     held = types.representation(type_)
     if isinstance(held, types.Varbit):
         return {"varbit": {"max_bitwidth": held.width}}
-    is_signed = isinstance(held, types.Bits) and held.signed
-    return {"int" if is_signed else "bit": {"bitwidth": types.scalar_width(held)}}
+    return {"int" if types.is_signed(held) else "bit": {"bitwidth": types.scalar_width(held)}}

@@ -509,6 +509,7 @@ class ActionsProperty(Node):
 
 @dataclass
 class Entry(Node):
+    const: Word | None
     priority: Expression | None
     keysets: tuple[Keyset, ...]
     action: Expression
