@@ -126,6 +126,12 @@ static void print_test_runs(void)
 	NUMBER(HP_RUN_GROWTH);
 }
 
+static void print_cpu_port(void)
+{
+	NUMBER(HP_PACKET_OUT_PREFIX_BYTES);
+	NUMBER(HP_LONGEST_PACKET_OUT);
+}
+
 static void print_card(void)
 {
 	NUMBER(HP_ASK_HOST);
@@ -173,6 +179,7 @@ int main(void)
 	print_outcomes();
 	print_replication();
 	print_test_runs();
+	print_cpu_port();
 	print_card();
 	print_study();
 	print_lab();

@@ -111,6 +111,29 @@ struct hp_port_config {
 	__u32 is_veth;	       /* XDP_TX is then done as a redirect */
 	__u32 multi_buffer;    /* the MTU admits packets that span buffers */
 	__u64 secret;	       /* of replication/tickets.h */
+	__u32 has_cpu_port, cpu_port;
+	__u32 is_cpu_port;
+	__u32 packet_offset; /* HP_PACKET_OUT_PREFIX_BYTES there, and else 0 */
+};
+
+/* Linux takes no frame of under 14 bytes, so a packet-out comes behind this many zeros. */
+#define HP_PACKET_OUT_PREFIX_BYTES 16
+
+/* Of the CPU port and of the replication step. */
+#define HP_LONGEST_FRAME (1 << 14)
+#define HP_LONGEST_PACKET_OUT 16000
+
+/* Where Linux keeps the lengths of a device's queues. bpf/monitor finds that out. */
+struct hp_queues {
+	__u64 first;	     /* the address of a pointer to a qdisc */
+	__u32 count, stride; /* of such pointers */
+	__u64 length_offset; /* in a qdisc */
+};
+
+/* A port, for those who send to it by tc. It has queues only while a qdisc shapes it. */
+struct hp_link {
+	__u32 ifindex, is_shaped;
+	struct hp_queues queues;
 };
 
 /* Which frames a driver would drop or cut on their way from one port to another. 0 is none. */
@@ -124,9 +147,12 @@ enum {
 
 #define HP_LIMIT_SLOTS 1024
 
+/* In place of the longest frame, so that XDP_TX reads no second word to find a shaped port. */
+#define HP_ONLY_BY_QDISC 1
+
 /* What one port's copy of the program may send. The daemon rewrites it as the ports change. */
 struct hp_limits {
-	__u32 longest_frame; /* of this port; 0 for any */
+	__u32 longest_frame; /* that XDP_TX may send; 0 for any */
 	__u16 has_any;	     /* of those below, so that most packets need not look */
 	hp_limit transmit;
 	/* By the port's number. Numbers that share a slot share the stricter limit. */

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#define HP_USES_QDISCS
 #include "pipeline.h"
 
 #include <bpf/bpf_endian.h>

@@ -5,11 +5,6 @@
 #include "context.h"
 #include "tables.h"
 
-/* One of three: the host's side of a port, a card's, or the stand-in for packet tests. */
-#include "port.h"
-
-char hp_license[] SEC("license") = "Dual BSD/GPL";
-
 HP_INLINE __u8 *hp_packet_end(const struct xdp_md *ctx)
 {
 	return HP_CONTEXT_POINTER(ctx, data_end);
@@ -26,6 +21,11 @@ HP_INLINE int hp_lacks(const void *at, int count, const void *end)
 lacks:
 	return 1;
 }
+
+/* One of three: the host's side of a port, a card's, or the stand-in for packet tests. */
+#include "port.h"
+
+char hp_license[] SEC("license") = "Dual BSD/GPL";
 
 HP_INLINE void *hp_advance(void *at, __u32 count)
 {
@@ -71,10 +71,15 @@ HP_INLINE __u32 hp_crc(__u32 state, __u32 data, int bits, __u32 polynomial)
 }
 #endif
 
+/* What a port does if a packet would be left shorter than Linux allows. It fails by default. */
+#ifndef hp_rescue_runt
+#define hp_rescue_runt(ctx, count) 0
+#endif
+
 /* The ends are read afresh in any case, so that the old ones need not be kept until here. */
 HP_INLINE int hp_move_head(struct xdp_md *ctx, int count, __u8 **packet, __u8 **end)
 {
-	if (count && bpf_xdp_adjust_head(ctx, count))
+	if (count && bpf_xdp_adjust_head(ctx, count) && !hp_rescue_runt(ctx, count))
 		return 0;
 	*packet = hp_packet(ctx);
 	*end = hp_packet_end(ctx);

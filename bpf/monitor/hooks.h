@@ -22,9 +22,7 @@ HP_INLINE void *pointer_at(const void *array, __u32 index)
 	return pointer;
 }
 
-/* A macvlan or ipvlan has one on its lower device, whichever namespace it is in itself. */
-SEC("raw_tp")
-int BPF_PROG(has_rx_handler, int ifindex)
+HP_INLINE struct net_device *find_device(int ifindex)
 {
 	struct net *net = current_namespace();
 	struct hlist_node *node =
@@ -35,9 +33,18 @@ int BPF_PROG(has_rx_handler, int ifindex)
 			(void *)node - bpf_core_field_offset(struct net_device, index_hlist);
 
 		if (BPF_CORE_READ(device, ifindex) == ifindex)
-			return BPF_CORE_READ(device, rx_handler) != NULL;
+			return device;
 	}
-	return node != NULL;
+	return NULL;
+}
+
+/* A macvlan or ipvlan has one on its lower device, whichever namespace it is in itself. */
+SEC("raw_tp")
+int BPF_PROG(has_rx_handler, int ifindex)
+{
+	struct net_device *device = find_device(ifindex);
+
+	return !device || BPF_CORE_READ(device, rx_handler);
 }
 
 /* A BPF link says which hook it is on, but not in which namespace. */

@@ -42,8 +42,23 @@ typedef struct {
 	struct net *net;
 } possible_net_t;
 
+struct qdisc_skb_head {
+	__u32 qlen;
+};
+
+struct Qdisc {
+	struct qdisc_skb_head q;
+};
+
+struct netdev_queue {
+	struct Qdisc *qdisc_sleeping;
+};
+
 struct net_device {
 	int ifindex;
+	struct Qdisc *qdisc;
+	struct netdev_queue *_tx;
+	unsigned int real_num_tx_queues;
 	void *rx_handler;
 	possible_net_t nd_net;
 	struct hlist_node index_hlist;

@@ -23,7 +23,7 @@ PORT_MAP(port_of_device, 16 * HP_MAX_PORTS);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, HP_MAX_PORTS);
+	__uint(max_entries, HP_MAX_PORTS + 1); /* the CPU port comes after the others */
 	__type(key, __u32);
 	__type(value, __u64[HP_LOSSES]);
 } losses SEC(".maps");

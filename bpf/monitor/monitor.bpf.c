@@ -11,5 +11,6 @@
 #include "death.h"
 #include "hooks.h"
 #include "losses.h"
+#include "queues.h"
 
 char hp_license[] SEC("license") = "Dual BSD/GPL";

@@ -12,7 +12,7 @@
 
 #include <linux/pkt_cls.h>
 
-#include "tickets.h"
+#include "replicas.h"
 
 enum hp_step {
 	HP_STEP_DONE,
@@ -262,11 +262,29 @@ int hp_main(struct xdp_md *ctx)
 	__u32 outcome = pipeline(ctx, &port);
 
 	if (HP_RARELY(outcome == HP_REPLICATE) && !hp_is_probe()) {
-		if (hp_issue_ticket(ctx, port))
+		if (hp_issue_ticket(ctx, port, hp_ingress(ctx), 0))
 			return HP_TO_REPLICATION;
 		outcome = HP_HAND_OVER_FAILED;
 	}
 	return hp_finish(ctx, outcome, port);
+}
+
+/* Makes the packet and its values the work's job, and frees the slot. */
+HP_INLINE int hp_take_over(struct __sk_buff *skb, struct hp_slot *slot, struct hp_work *work)
+{
+	__u8 *frame = work->buffer + HP_HEAD_ROOM;
+	__u64 last = hp_pinned(skb->len - 1);
+	int is_whole = last < HP_LONGEST_FRAME && !bpf_skb_load_bytes(skb, 0, frame, last + 1);
+
+	*(struct hp_ticket *)frame = slot->covered;
+	hp_copy_words(work->job.words, slot->words, HP_CARRIED_WORDS);
+	work->ingress_port = slot->port;
+	work->job.start = HP_HEAD_ROOM + HP_PACKET_OFFSET;
+	work->job.end = HP_HEAD_ROOM + skb->len;
+	hp_free_slot(slot);
+	if (!is_whole)
+		hp_count_outcome(HP_HAND_OVER_FAILED, 0);
+	return is_whole;
 }
 
 /* Any other frame goes on to the next filter, or to Linux. HP_MAX_PASSES ends the loop. */
@@ -275,12 +293,19 @@ int hp_replicate(struct __sk_buff *skb)
 {
 	struct hp_round round = { skb };
 	struct hp_ticket ticket;
+	struct hp_slot *slot;
 	struct hp_work *work;
 
 	if (!hp_read_ticket(skb, &ticket))
 		return TC_ACT_UNSPEC;
 	work = round.work = bpf_map_lookup_elem(&hp_works, &(__u32){ bpf_get_smp_processor_id() });
-	if (!work || !hp_redeem_ticket(skb, ticket.serial, work))
+	if (!work || !(slot = hp_redeem_ticket(&ticket)))
+		return TC_ACT_SHOT;
+#ifdef HP_REACHES_QDISCS
+	if (slot->is_finished)
+		return hp_send_finished(skb, slot);
+#endif
+	if (!hp_take_over(skb, slot, work))
 		return TC_ACT_SHOT;
 	work->passes = work->waiting_count = work->job.generation = 0;
 	work->job.is_original = 1;

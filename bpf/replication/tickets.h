@@ -1,5 +1,5 @@
 /*
- * How XDP hands a packet over to the replication step, which runs in tc.
+ * How XDP hands a packet over to tc: to the replication step, or on its way to a qdisc.
  *
  * XDP writes the packet's values to a slot of a ring, and a ticket for that slot over the packet's
  * Ethernet header. The ticket's EtherType keeps GRO and VLAN untagging off the frame. The ticket
@@ -7,8 +7,12 @@
  */
 #pragma once
 
-#include "replicas.h"
-#include "work.h"
+/* The generated C defines it, if the program has stages. */
+#ifdef HP_CARRIED_BYTES
+#define HP_CARRIED_WORDS (HP_CARRIED_BYTES / 8)
+#else
+#define HP_CARRIED_WORDS 0
+#endif
 
 #define HP_SLOTS 4096
 
@@ -23,8 +27,9 @@ enum { HP_SLOT_FREE, HP_SLOT_BUSY, HP_SERIAL_MARK = 1 << 30 };
 
 struct hp_slot {
 	__u32 state;
-	__u32 ingress_port;
+	__u32 port;		  /* that the packet came in by or, if it is finished, leaves by */
 	struct hp_ticket covered; /* the packet's own bytes */
+	__u8 is_finished;
 	__u64 words[HP_CARRIED_WORDS];
 } __attribute__((aligned(64)));
 
@@ -63,6 +68,11 @@ __attribute__((noinline)) int hp_claim_slot(void)
 	return serial;
 }
 
+HP_INLINE void hp_free_slot(struct hp_slot *slot)
+{
+	__sync_lock_test_and_set(&slot->state, HP_SLOT_FREE);
+}
+
 #define HP_HAND_OVER(bits)                                                           \
 	HP_INLINE void hp_hand_over##bits(__u32 serial, int offset, __u##bits value) \
 	{                                                                            \
@@ -75,16 +85,17 @@ HP_HAND_OVER(32)
 HP_HAND_OVER(64)
 
 /* Returns whether the packet now has its ticket. */
-HP_INLINE int hp_issue_ticket(struct xdp_md *ctx, __u32 serial)
+HP_INLINE int hp_issue_ticket(struct xdp_md *ctx, __u32 serial, __u32 port, int is_finished)
 {
 	struct hp_ticket *ticket = (void *)(long)ctx->data;
 	struct hp_slot *slot = hp_slot_of(serial);
 
 	if (!serial)
 		return 0;
-	slot->ingress_port = hp_ingress(ctx);
+	slot->port = port;
+	slot->is_finished = is_finished;
 	if (hp_lacks((__u8 *)ticket, sizeof(*ticket), hp_packet_end(ctx))) {
-		__sync_lock_test_and_set(&slot->state, HP_SLOT_FREE);
+		hp_free_slot(slot);
 		return 0;
 	}
 	slot->covered = *ticket;
@@ -100,24 +111,12 @@ HP_INLINE int hp_read_ticket(struct __sk_buff *skb, struct hp_ticket *ticket)
 	       ticket->ethertype == hp_swap16(HP_TICKET_ETHERTYPE) && ticket->secret == hp_secret();
 }
 
-/* Makes the packet and its values the work's job. A ticket is good only once. */
-HP_INLINE int hp_redeem_ticket(struct __sk_buff *skb, __u32 serial, struct hp_work *work)
+/* Returns the ticket's slot, for the caller to free, or NULL. A ticket is good only once. */
+HP_INLINE struct hp_slot *hp_redeem_ticket(const struct hp_ticket *ticket)
 {
+	__u32 serial = ticket->serial;
 	struct hp_slot *slot = hp_slot_of(serial);
-	__u8 *frame = work->buffer + HP_HEAD_ROOM;
-	__u64 last = hp_pinned(skb->len - 1);
-	int is_whole;
 
-	if (__sync_val_compare_and_swap(&slot->state, serial, HP_SLOT_BUSY) != serial)
-		return 0;
-	is_whole = last < HP_LONGEST_FRAME && !bpf_skb_load_bytes(skb, 0, frame, last + 1);
-	*(struct hp_ticket *)frame = slot->covered;
-	hp_copy_words(work->job.words, slot->words, HP_CARRIED_WORDS);
-	work->ingress_port = slot->ingress_port;
-	work->job.start = HP_HEAD_ROOM + HP_PACKET_OFFSET;
-	work->job.end = HP_HEAD_ROOM + skb->len;
-	__sync_lock_test_and_set(&slot->state, HP_SLOT_FREE);
-	if (!is_whole)
-		hp_count_outcome(HP_HAND_OVER_FAILED, 0);
-	return is_whole;
+	return __sync_val_compare_and_swap(&slot->state, serial, HP_SLOT_BUSY) == serial ? slot :
+											   NULL;
 }

@@ -9,14 +9,13 @@
 #pragma once
 
 #include "intrinsics.h"
+#include "tickets.h"
 
-#define HP_CARRIED_WORDS (HP_CARRIED_BYTES / 8)
 #define HP_EMITTED_WORDS (HP_EMITTED_BYTES / 8 + 1)
 #define HP_JOB_WORDS (HP_CARRIED_WORDS > HP_EMITTED_WORDS ? HP_CARRIED_WORDS : HP_EMITTED_WORDS)
 
 /* Each recirculation may put all headers before the packet once more. */
 #define HP_HEAD_ROOM ((HP_MAX_GENERATIONS + 1) * HP_EMITTED_WORDS * 8)
-#define HP_LONGEST_FRAME (1 << 14)
 #define HP_BUFFER_BYTES (1 << (32 - __builtin_clz(HP_HEAD_ROOM + HP_LONGEST_FRAME)))
 
 /* A generation leaves at most four jobs waiting. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "card/channel.h"
+#include "lib/multicast.h"
 
 static int index_of(const char *name, const char *const *names, int first, int end)
 {
@@ -26,6 +27,30 @@ static int parse_ports(struct ports_config *config, json_t *names)
 	json_array_foreach(names, i, name)
 		if (!(config->ports[i] = json_string_value(name)))
 			return hp_fail(EINVAL, "an interface's name must be text");
+	return 0;
+}
+
+static int parse_cpu_port(struct ports_config *config, json_t *json)
+{
+	const json_int_t highest = HP_GROUP_PORTS - 2; /* the last is v1model's port for drops */
+	json_int_t wanted = json_integer_value(json);
+	json_t *number;
+	size_t i;
+
+	if (!json || json_is_null(json))
+		return 0;
+	if (!config->numbers)
+		return hp_fail(
+			EINVAL,
+			"only a v1model program has a CPU port; this program's ports are ifindexes");
+	if (!json_is_integer(json) || wanted < 0 || wanted > highest)
+		return hp_fail(EINVAL, "the CPU port must be a number from 0 to %lld", highest);
+	json_array_foreach(config->numbers, i, number)
+		if (i < config->port_count && json_integer_value(number) == wanted)
+			return hp_fail(EINVAL, "port %lld cannot be both the CPU port and %s",
+				       wanted, config->ports[i]);
+	config->has_cpu_port = true;
+	config->cpu_port = wanted;
 	return 0;
 }
 
@@ -135,7 +160,10 @@ int config_parse(struct config *config, json_t *json)
 	for (size_t i = 0; i < config->mirror.bypass_count; i++)
 		if (parse_bypass(&config->mirror.bypasses[i], json_array_get(bypasses, i)))
 			return -EINVAL;
-	return parse_ports(&config->ports, ports) ?: parse_waivers(&config->mirror, waivers);
+	if (parse_ports(&config->ports, ports) ||
+	    parse_cpu_port(&config->ports, json_object_get(json, "cpu_port")))
+		return -EINVAL;
+	return parse_waivers(&config->mirror, waivers);
 }
 
 void config_free(struct config *config)

@@ -65,7 +65,9 @@ json_t *probes_run(struct instance *instance, const char *interface, json_t *pac
 		struct hp_port_config config = { .ifindex = port->ifindex,
 						 .number = port->config.number,
 						 .is_sole_ingress = true,
-						 .is_probe = true };
+						 .is_probe = true,
+						 .has_cpu_port = port->config.has_cpu_port,
+						 .cpu_port = port->config.cpu_port };
 
 		port->probe = MAY_WAIT(hp_copy_load(instance->program, &config, NULL));
 		if (!port->probe)

@@ -112,6 +112,9 @@ static json_t *describe_notes(const struct mirror *mirror, const struct port *po
 	else if (!port->is_attached)
 		add_note(notes, "the program has been taken off it", ": run hairpin up again");
 	add_note(notes, port->not_native, "");
+	if (port->is_shaped && is_offloaded)
+		add_note(notes, "what the card sends back bypasses the qdisc",
+			 ": use --mode native");
 	if (!is_offloaded)
 		add_note(notes, port->not_offloaded, "");
 	/* Otherwise a gate says so. */
@@ -138,15 +141,15 @@ static json_t *describe_port(const struct mirror *mirror, const struct port *por
 			json_object_set_new(vlans, id, text(link->state.name));
 	}
 	return json_pack(
-		"{s:o, s:i, s:i, s:o, s:s, s:s, s:o?, s:b, s:b, s:b, s:o, s:o, s:o}", "name",
+		"{s:o, s:i, s:i, s:o, s:s, s:s, s:o?, s:b, s:b, s:b, s:b, s:o, s:o, s:o}", "name",
 		text(port->name), "ifindex", port->ifindex, "number", port->config.number, "driver",
 		text(port->driver), "mode", mode_names[offloaded ? MODE_OFFLOAD : port->mode],
 		"host_mode", mode_names[port->mode], "card",
 		offloaded ? describe_card(offloaded) : NULL, "redirects",
 		abilities->xdp.redirects || port->mode == MODE_GENERIC, "transmits",
 		abilities->xdp.transmits || !hindrances_of(mirror->ports, port).isolation[0],
-		"sees_tags", !abilities->hides_tags, "vlans", vlans, "notes",
-		describe_notes(mirror, port, offloaded), "changes",
+		"sees_tags", !abilities->hides_tags, "shaped", port->is_shaped, "vlans", vlans,
+		"notes", describe_notes(mirror, port, offloaded), "changes",
 		describe_changes(mirror->ports->journal, port));
 }
 
@@ -178,6 +181,7 @@ static json_t *describe_table(struct mirror *mirror, const struct hp_table *tabl
 json_t *report_status(struct instance *instance)
 {
 	json_t *ports = json_array(), *gates = json_array(), *tables = json_array();
+	const struct port *cpu = instance->ports.cpu;
 	struct mirror *mirror = instance->mirror;
 
 	for_each_port(port, &instance->ports)
@@ -189,10 +193,12 @@ json_t *report_status(struct instance *instance)
 		json_array_append_new(tables,
 				      describe_table(mirror, &instance->program->tables[i]));
 	return json_pack(
-		"{s:O?, s:b, s:O?, s:i, s:b, s:o, s:o, s:o, s:o, s:O, s:I, s:I, s:I}", "not_kept",
-		instance->not_kept, "numbers_ports", instance->config.ports.numbers != NULL,
-		"program", json_object_get(instance->program->manifest, "name"), "pid", getpid(),
-		"in_step", !mirror->behind && !mirror->busy_since, "behind",
+		"{s:O?, s:b, s:o?, s:O?, s:i, s:b, s:o, s:o, s:o, s:o, s:O, s:I, s:I, s:I}",
+		"not_kept", instance->not_kept, "numbers_ports",
+		instance->config.ports.numbers != NULL, "cpu_port",
+		cpu ? json_integer(cpu->config.number) : NULL, "program",
+		json_object_get(instance->program->manifest, "name"), "pid", getpid(), "in_step",
+		!mirror->behind && !mirror->busy_since, "behind",
 		names_in(mirror->behind, family_names), "ports", ports, "gates", gates, "tables",
 		tables, "bypass", json_object_get(instance->config.json, "bypass"), "events",
 		(json_int_t)mirror->counts.events, "overflows",
@@ -224,7 +230,7 @@ json_t *report_stats(struct instance *instance)
 	json_t *rows = json_array();
 
 	offload_read_finished(&instance->offload);
-	for_each_port(port, &instance->ports) {
+	for_each_port_and_cpu(port, &instance->ports) {
 		const struct offloaded_port *offloaded = offload_find(&instance->offload, port);
 
 		for (int were_sent = 0; offloaded && were_sent < 2; were_sent++)

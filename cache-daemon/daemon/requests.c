@@ -5,6 +5,7 @@
 
 #include "lib/log.h"
 #include "lib/state.h"
+#include "ports/cpu_port.h"
 #include "probes.h"
 #include "reports.h"
 
@@ -34,6 +35,13 @@ static json_t *handle_probe(const struct call *call)
 		return probes_run(call->daemon->instance, port, packets);
 	hp_fail(EINVAL, "a probe needs a port and packets");
 	return NULL;
+}
+
+static json_t *handle_packet_out(const struct call *call)
+{
+	json_t *packets = json_object_get(call->params, "packets");
+
+	return cpu_port_send(&call->daemon->instance->ports, packets) ? NULL : json_object();
 }
 
 /* On a reply, no card that is on holds what a table held before. */
@@ -115,6 +123,7 @@ static const struct method methods[] = {
 	{ "status", handle_status, .is_for_anyone = true },
 	{ "stats", handle_stats, .is_for_anyone = true },
 	{ "probe", handle_probe, .waits_for_batch = true },
+	{ "packet_out", handle_packet_out, .waits_for_batch = false },
 	{ "survey", handle_survey, .waits_for_batch = false },
 	{ "manifest", handle_manifest, .waits_for_batch = false },
 	{ "subscribe", handle_subscribe, .waits_for_batch = false },

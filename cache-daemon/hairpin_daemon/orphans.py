@@ -29,6 +29,7 @@ def orphan_status(name: str) -> Report | None:
     return {
         "program": entry["program"],
         "numbers_ports": entry["numbers_ports"],
+        "cpu_port": entry.get("cpu_port"),
         "pid": None,
         "in_step": False,
         "behind": ["ipv4", "ipv6"],
@@ -46,7 +47,7 @@ def _port(name: str, mode: str, entry: Report) -> Report:
         "driver": driver_of(name).name,
         "mode": mode,
         "host_mode": mode,
-        **dict.fromkeys(("card", "redirects", "transmits", "sees_tags")),
+        **dict.fromkeys(("card", "redirects", "transmits", "sees_tags", "shaped")),
         "vlans": {},
         "notes": [],
         "changes": [],

@@ -19,8 +19,8 @@
  * The code keeps its maps alive, so their IDs will do.
  */
 struct hp_copy {
-	int code, replication;
-	uint32_t id;
+	int code, filter;
+	uint32_t id, filter_id;
 	json_t *own_maps; /* name -> ID */
 };
 
@@ -114,10 +114,11 @@ static struct hp_copy *keep(const struct bpf_object *object)
 	struct bpf_map *map;
 
 	copy->code = keep_code(object, BPF_PROG_TYPE_XDP);
-	copy->replication = keep_code(object, BPF_PROG_TYPE_SCHED_CLS);
+	copy->filter = keep_code(object, BPF_PROG_TYPE_SCHED_CLS);
 	copy->id = id_of_code(copy->code);
+	copy->filter_id = id_of_code(copy->filter);
 	copy->own_maps = json_object();
-	if (copy->code == -1 || copy->replication == -1) {
+	if (copy->code == -1 || copy->filter == -1) {
 		hp_kernel_refused(errno, "to keep the program");
 		hp_copy_close(copy);
 		return NULL;
@@ -154,7 +155,7 @@ void hp_copy_close(struct hp_copy *copy)
 	if (!copy)
 		return;
 	close(copy->code);
-	close(copy->replication);
+	close(copy->filter);
 	json_decref(copy->own_maps);
 	free(copy);
 }
@@ -171,7 +172,17 @@ int hp_copy_fd(const struct hp_copy *copy)
 
 int hp_copy_replication_fd(const struct hp_copy *copy)
 {
-	return copy->replication;
+	return copy->filter;
+}
+
+uint32_t hp_copy_replication_id(const struct hp_copy *copy)
+{
+	return copy->filter_id;
+}
+
+uint32_t hp_copy_outcomes_id(const struct hp_copy *copy)
+{
+	return json_integer_value(json_object_get(copy->own_maps, OUTCOMES_MAP));
 }
 
 int hp_copy_write(const struct hp_copy *copy, const char *name, const void *value)

@@ -30,7 +30,7 @@ static int take_record(void *context, void *record, size_t size)
 		ring->discarded++;
 		return 0;
 	}
-	members = ring->read(ring->manifest, record, size / sizeof(uint64_t));
+	members = ring->read(ring->manifest, record, size);
 	if (members)
 		ring->listener->hear(ring->listener->context, ring->kind, members);
 	/* Under a flood the ring would never be empty. */

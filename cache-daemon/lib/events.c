@@ -16,6 +16,7 @@
 static hp_message_reader *const readers[HP_EVENT_KINDS] = {
 	[HP_EVENT_DIGEST] = hp_digest_read,
 	[HP_EVENT_LOG] = hp_log_read,
+	[HP_EVENT_PACKET_IN] = hp_packet_in_read,
 };
 
 /* These are looked for while they are wanted. Each returns as hp_events_deliver() does. */

@@ -14,13 +14,14 @@ enum hp_event_kind {
 	HP_EVENT_DIGEST,
 	HP_EVENT_LOG,
 	HP_EVENT_TIMEOUT,
+	HP_EVENT_PACKET_IN,
 	HP_EVENT_KINDS
 };
 
 static const char *const hp_event_names[HP_EVENT_KINDS] = {
 	[HP_EVENT_REPLACED] = "replaced", [HP_EVENT_REPORT] = "report",
 	[HP_EVENT_DIGEST] = "digest",	  [HP_EVENT_LOG] = "log",
-	[HP_EVENT_TIMEOUT] = "timeout",
+	[HP_EVENT_TIMEOUT] = "timeout",	  [HP_EVENT_PACKET_IN] = "packet_in",
 };
 
 struct hp_listener {

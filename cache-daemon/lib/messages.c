@@ -80,16 +80,21 @@ static json_t *field_text(struct bits bits, const struct field *field, bool show
 	return json_string(text);
 }
 
-static json_t *find_message(json_t *manifest, const char *list, const uint64_t *words, size_t count)
+static struct bits bits_of(const uint64_t *words, size_t size)
 {
-	return count ? json_array_get(json_object_get(manifest, list), words[0]) : NULL;
+	return (struct bits){ words + 1, size / sizeof(*words) - 1 };
 }
 
-json_t *hp_digest_read(json_t *manifest, const uint64_t *words, size_t count)
+static json_t *find_message(json_t *manifest, const char *list, const uint64_t *words, size_t size)
 {
-	json_t *digest = find_message(manifest, "digests", words, count);
+	return size ? json_array_get(json_object_get(manifest, list), words[0]) : NULL;
+}
+
+json_t *hp_digest_read(json_t *manifest, const void *record, size_t size)
+{
+	json_t *digest = find_message(manifest, "digests", record, size);
 	json_t *values = json_object(), *description;
-	struct bits bits = { words + 1, count - 1 };
+	struct bits bits = bits_of(record, size);
 	struct field field;
 	size_t i;
 
@@ -110,15 +115,15 @@ static void put_text(json_t *text, FILE *stream)
 	fputs(json_string_value(text) ?: "", stream);
 }
 
-json_t *hp_log_read(json_t *manifest, const uint64_t *words, size_t count)
+json_t *hp_log_read(json_t *manifest, const void *record, size_t size)
 {
-	json_t *log = find_message(manifest, "logs", words, count);
+	json_t *log = find_message(manifest, "logs", record, size);
 	json_t *texts = json_object_get(log, "texts"), *description, *members;
-	struct bits bits = { words + 1, count - 1 };
+	struct bits bits = bits_of(record, size);
 	char *message = NULL;
 	struct field field;
-	size_t size, i;
-	FILE *stream = log ? open_memstream(&message, &size) : NULL;
+	size_t length, i;
+	FILE *stream = log ? open_memstream(&message, &length) : NULL;
 
 	if (!stream)
 		return NULL;
@@ -135,5 +140,16 @@ json_t *hp_log_read(json_t *manifest, const uint64_t *words, size_t count)
 	fclose(stream);
 	members = json_pack("{s:s}", "message", message);
 	free(message);
+	return members;
+}
+
+json_t *hp_packet_in_read(HP_UNUSED json_t *manifest, const void *record, size_t size)
+{
+	char *text = hp_alloc(2 * size + 1, 1);
+	json_t *members;
+
+	hp_to_hex(record, size, text);
+	members = json_pack("{s:s}", "packet", text);
+	free(text);
 	return members;
 }

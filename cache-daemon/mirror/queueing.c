@@ -17,16 +17,6 @@ struct hook {
 	enum direction direction;
 };
 
-struct qdiscs {
-	struct mirror *mirror;
-	struct hook *hooks;
-	size_t hook_count;
-};
-
-static const char *const plain_queues[] = {
-	"mq", "fq_codel", "pfifo_fast", "noqueue", "noop", NULL
-};
-
 static struct closure on_wire(struct mirror *mirror, enum reason reason, uint32_t ifindex,
 			      enum direction direction)
 {
@@ -37,37 +27,6 @@ static struct closure on_wire(struct mirror *mirror, enum reason reason, uint32_
 		.ifindex = link_carrier(mirror, link_find(mirror, ifindex))->state.ifindex,
 		.is_of_the_wire = true,
 	};
-}
-
-static void add_hook(struct qdiscs *qdiscs, struct hook hook)
-{
-	qdiscs->hooks = hp_resize(qdiscs->hooks, qdiscs->hook_count + 1, sizeof(hook));
-	qdiscs->hooks[qdiscs->hook_count++] = hook;
-}
-
-static void handle_qdisc(const struct nlmsghdr *message, void *context)
-{
-	struct qdiscs *qdiscs = context;
-	struct mirror *mirror = qdiscs->mirror;
-	struct attributes attributes;
-	const struct tcmsg *header = message_header(message, sizeof(*header), &attributes);
-	struct link *link = header ? link_find(mirror, header->tcm_ifindex) : NULL;
-	char kind[16];
-
-	/* A qdisc without a handle is the system's default, whatever its kind. */
-	if (!link_carrier(mirror, link) || !header->tcm_handle)
-		return;
-	attribute_text(attribute_find(attributes, TCA_KIND), kind, sizeof(kind));
-	if (header->tcm_parent == TC_H_CLSACT) {
-		add_hook(qdiscs, (struct hook){ header->tcm_ifindex, HOOK_INGRESS, INGRESS });
-		if (!strcmp(kind, "clsact"))
-			add_hook(qdiscs, (struct hook){ header->tcm_ifindex, HOOK_EGRESS, EGRESS });
-	} else if (hp_is_among(kind, plain_queues)) {
-		add_hook(qdiscs, (struct hook){ header->tcm_ifindex, header->tcm_handle, EGRESS });
-	} else {
-		survey_close(mirror, on_wire(mirror, REASON_qdisc, header->tcm_ifindex, EGRESS),
-			     "the %s qdisc on %s", kind, link->state.name);
-	}
 }
 
 /* A filter for the tickets of the replication step sees no packet that Linux would route. */
@@ -90,6 +49,25 @@ static void check_filters(struct mirror *mirror, const struct hook *hook)
 			     "a tc filter on %s", link_find(mirror, hook->ifindex)->state.name);
 }
 
+static void check_qdisc(struct mirror *mirror, const struct qdisc_message *qdisc)
+{
+	struct link *link = link_find(mirror, qdisc->ifindex);
+
+	if (!link_carrier(mirror, link) || !qdisc->handle)
+		return;
+	if (qdisc->may_shape) {
+		survey_close(mirror, on_wire(mirror, REASON_qdisc, qdisc->ifindex, EGRESS),
+			     "the %s qdisc on %s", qdisc->kind, link->state.name);
+	} else if (qdisc->parent == TC_H_CLSACT) {
+		check_filters(mirror, &(struct hook){ qdisc->ifindex, HOOK_INGRESS, INGRESS });
+		if (!strcmp(qdisc->kind, "clsact"))
+			check_filters(mirror,
+				      &(struct hook){ qdisc->ifindex, HOOK_EGRESS, EGRESS });
+	} else {
+		check_filters(mirror, &(struct hook){ qdisc->ifindex, qdisc->handle, EGRESS });
+	}
+}
+
 static void check_tcx(struct mirror *mirror, const struct link_message *link)
 {
 	for (enum direction direction = INGRESS; direction < DIRECTIONS; direction++) {
@@ -105,13 +83,13 @@ static void check_tcx(struct mirror *mirror, const struct link_message *link)
 
 int survey_queueing(struct mirror *mirror)
 {
-	struct qdiscs qdiscs = { mirror, NULL, 0 };
-	int err = netlink_dump(mirror->requests, RTM_GETQDISC, AF_UNSPEC, sizeof(struct tcmsg),
-			       handle_qdisc, &qdiscs);
+	struct qdisc_message *qdiscs;
+	size_t count;
+	int err = query_qdiscs(&qdiscs, &count);
 
-	for (size_t i = 0; i < qdiscs.hook_count; i++)
-		check_filters(mirror, &qdiscs.hooks[i]);
-	free(qdiscs.hooks);
+	for (size_t i = 0; i < count; i++)
+		check_qdisc(mirror, &qdiscs[i]);
+	free(qdiscs);
 	hp_dict_for_each(struct link, link, &mirror->links)
 		if (link_carrier(mirror, link))
 			check_tcx(mirror, &link->state);

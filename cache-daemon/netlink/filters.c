@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <linux/pkt_cls.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "attributes.h"
@@ -56,29 +57,59 @@ bool query_filters(uint32_t ifindex, uint32_t hook, struct filter_message **filt
 	return !err;
 }
 
-struct hooks {
-	uint32_t ifindex;
-	bool are_there;
+static const char *const plain_queues[] = {
+	"mq", "fq_codel", "pfifo_fast", "noqueue", "noop", NULL
 };
 
-static void note_qdisc(const struct nlmsghdr *message, void *context)
+struct qdiscs {
+	struct qdisc_message *all;
+	size_t count, room;
+};
+
+static void add_qdisc(const struct nlmsghdr *message, void *context)
 {
-	struct hooks *hooks = context;
+	struct qdiscs *qdiscs = context;
 	struct attributes attributes;
 	const struct tcmsg *header = message_header(message, sizeof(*header), &attributes);
+	struct qdisc_message *qdisc;
 
-	hooks->are_there |= header && (uint32_t)header->tcm_ifindex == hooks->ifindex &&
-			    header->tcm_parent == TC_H_CLSACT;
+	if (!header)
+		return;
+	qdiscs->all = hp_grow(qdiscs->all, &qdiscs->room, qdiscs->count + 1, sizeof(*qdisc));
+	qdisc = &qdiscs->all[qdiscs->count++];
+	*qdisc = (struct qdisc_message){ .ifindex = header->tcm_ifindex,
+					 .handle = header->tcm_handle,
+					 .parent = header->tcm_parent };
+	attribute_text(attribute_find(attributes, TCA_KIND), qdisc->kind, sizeof(qdisc->kind));
+	/* A qdisc without a handle is the system's default, whatever its kind. */
+	qdisc->may_shape = qdisc->handle && qdisc->parent != TC_H_CLSACT &&
+			   !hp_is_among(qdisc->kind, plain_queues);
+}
+
+int query_qdiscs(struct qdisc_message **qdiscs, size_t *count)
+{
+	struct qdiscs found = { 0 };
+	struct request request;
+	int err;
+
+	begin(&request, RTM_GETQDISC, NLM_F_DUMP, 0, 0);
+	err = route_ask(&request, add_qdisc, &found);
+	*qdiscs = found.all;
+	*count = found.count;
+	return err;
 }
 
 bool query_has_hooks(uint32_t ifindex)
 {
-	struct hooks hooks = { ifindex, false };
-	struct request request;
+	struct qdisc_message *qdiscs;
+	bool has_hooks = false;
+	size_t count;
 
-	begin(&request, RTM_GETQDISC, NLM_F_DUMP, 0, 0);
-	route_ask(&request, note_qdisc, &hooks);
-	return hooks.are_there;
+	query_qdiscs(&qdiscs, &count);
+	for (size_t i = 0; i < count; i++)
+		has_hooks |= qdiscs[i].ifindex == ifindex && qdiscs[i].parent == TC_H_CLSACT;
+	free(qdiscs);
+	return has_hooks;
 }
 
 static int change_clsact(uint32_t ifindex, uint16_t type, uint16_t flags)

@@ -1,4 +1,4 @@
-/* Requests about a link's clsact qdisc and its tc filters. Changes return 0 or a negative errno. */
+/* Requests about qdiscs, and the tc filters of clsact. Changes return 0 or a negative errno. */
 #pragma once
 
 #include <linux/pkt_sched.h>
@@ -16,6 +16,15 @@ struct filter_message {
 
 /* The caller frees the array. Returns false if the dump failed. */
 bool query_filters(uint32_t ifindex, uint32_t hook, struct filter_message **filters, size_t *count);
+
+struct qdisc_message {
+	uint32_t ifindex, handle, parent;
+	char kind[16];
+	bool may_shape; /* it may delay or drop what the link could send at once */
+};
+
+/* Those of all links. The caller frees the array. Returns 0 or a negative errno. */
+int query_qdiscs(struct qdisc_message **qdiscs, size_t *count);
 
 /* Whether the link has a clsact or an ingress qdisc. */
 bool query_has_hooks(uint32_t ifindex);

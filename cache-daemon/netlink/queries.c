@@ -141,3 +141,13 @@ int link_set_xdp(uint32_t ifindex, uint32_t flags, int expected, int program)
 	mnl_attr_nest_end(&request.header, xdp);
 	return ask(NETLINK_ROUTE, &request, NULL, NULL);
 }
+
+int link_set_up(uint32_t ifindex)
+{
+	struct request request;
+	struct ifinfomsg *header = netlink_begin(&request, RTM_SETLINK, 0, sizeof(*header));
+
+	header->ifi_index = ifindex;
+	header->ifi_flags = header->ifi_change = IFF_UP;
+	return route_ask(&request, NULL, NULL);
+}

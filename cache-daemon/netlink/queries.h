@@ -28,3 +28,6 @@ int32_t query_namespace_id(int namespace);
 
 /* Put an XDP program in place of the one expected. -1 is none. Returns 0 or a negative errno. */
 int link_set_xdp(uint32_t ifindex, uint32_t flags, int expected, int program);
+
+/* Returns 0 or a negative errno. */
+int link_set_up(uint32_t ifindex);

@@ -10,6 +10,7 @@
 #include "lib/pool.h"
 #include "netlink/queries.h"
 #include "netlink/socket.h"
+#include "shaping.h"
 
 json_t *attachments_read(const char *path)
 {
@@ -32,15 +33,29 @@ struct attachment attachments_find(json_t *record, const struct link_message *li
 	return (struct attachment){ -1, MODE_AUTO };
 }
 
+/* What `hairpin capture` needs. After a reload for a larger MTU, the filter is the earlier copy's.
+ */
+static json_t *describe_for_capture(const struct ports *ports, const struct port *port)
+{
+	return json_pack("{s:I, s:I, s:O?}", "tc",
+			 (json_int_t)(port->filter.program ?: hp_copy_replication_id(port->copy)),
+			 "outcomes", (json_int_t)hp_copy_outcomes_id(port->copy), "reasons",
+			 json_object_get(ports->program->manifest, "reasons"));
+}
+
+/* The CPU port's tap goes by itself, with its filter. */
 static json_t *describe(const struct ports *ports, const struct port *port)
 {
 	json_t *manifest = ports->program->manifest;
 
-	return json_pack(
-		"{s:o*, s:I, s:I, s:I, s:O?, s:O?}", "filter", filter_describe(&port->filter), "id",
-		(json_int_t)hp_copy_id(port->copy), "ifindex", (json_int_t)port->ifindex, "number",
-		(json_int_t)port->config.number, "program", json_object_get(manifest, "name"),
-		"numbers_ports", json_object_get(manifest, "numbers_ports"));
+	return json_pack("{s:o*, s:I, s:I, s:I, s:O?, s:O?, s:o?, s:o}", "filter",
+			 port == ports->cpu ? NULL : filter_describe(&port->filter), "id",
+			 (json_int_t)hp_copy_id(port->copy), "ifindex", (json_int_t)port->ifindex,
+			 "number", (json_int_t)port->config.number, "program",
+			 json_object_get(manifest, "name"), "numbers_ports",
+			 json_object_get(manifest, "numbers_ports"), "cpu_port",
+			 ports->cpu ? json_integer(ports->cpu->config.number) : NULL, "capture",
+			 describe_for_capture(ports, port));
 }
 
 int attachments_write(const char *path, const struct ports *ports, json_t *earlier)
@@ -49,8 +64,9 @@ int attachments_write(const char *path, const struct ports *ports, json_t *earli
 	char draft[PATH_MAX + 8];
 	int err = 0;
 
-	for (size_t i = 0; ports && i < ports->count; i++)
-		json_array_append_new(record, describe(ports, &ports->all[i]));
+	if (ports)
+		for_each_port_and_cpu(port, ports)
+			json_array_append_new(record, describe(ports, port));
 	json_array_extend(record, earlier);
 	snprintf(draft, sizeof(draft), "%s.new", path);
 	if (!json_array_size(record))
@@ -91,14 +107,14 @@ int attachments_add_filter(const struct ports *ports, struct port *port, json_t 
 {
 	int code = hp_copy_replication_fd(port->copy);
 
-	if (code < 0)
+	if (!shaping_needs_filters(ports))
 		return 0;
 	port->filter = filter_plan(port->ifindex, code);
 	port->filter.owns_qdisc |= has_made_qdisc(earlier, port->ifindex);
 	if (attachments_write(ports->attachments, ports, earlier))
 		return -EINVAL;
 	if (filter_attach(port->ifindex, &port->filter, code))
-		return hp_fail(EINVAL, "cannot add a tc filter to %s, to copy packets: %s",
+		return hp_fail(EINVAL, "cannot add a tc filter to %s, for copies or qdiscs: %s",
 			       port->name, hp_error());
 	return 0;
 }

@@ -27,7 +27,7 @@ int attachments_write(const char *path, const struct ports *ports, json_t *earli
  */
 int attachment_exchange(uint32_t ifindex, enum mode mode, int expected, int program);
 
-/* Put the port's filter on record, with `earlier`, and attach it; unless its program has none. */
+/* Put the port's filter on record, with `earlier`, and attach it; unless its program needs none. */
 int attachments_add_filter(const struct ports *ports, struct port *port, json_t *earlier);
 
 /*

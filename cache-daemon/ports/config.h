@@ -14,4 +14,6 @@ struct ports_config {
 	json_t *numbers; /* of the ports, unless the program knows them by their ifindex */
 	json_t *trusted; /* the names of the ports that are used even if they seem unfit */
 	enum mode mode;
+	bool has_cpu_port;
+	uint32_t cpu_port;
 };

@@ -158,3 +158,13 @@ bool monitor_has_netfilter_program(const struct monitor *monitor, enum family fa
 {
 	return ask(monitor, "has_netfilter_program", family == IPV6, hook);
 }
+
+struct hp_queues monitor_find_queues(const struct monitor *monitor, uint32_t ifindex)
+{
+	struct hp_queues queues = { 0 };
+
+	if (!ask(monitor, "find_queues", ifindex, 0))
+		bpf_map_lookup_elem(bpf_map__fd(map_of(monitor, ".data.queues")), &(uint32_t){ 0 },
+				    &queues);
+	return queues;
+}

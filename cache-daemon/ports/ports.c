@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include "attachments.h"
+#include "cpu_port.h"
 #include "lib/log.h"
 #include "netlink/queries.h"
 #include "netlink/socket.h"
 #include "reach.h"
+#include "shaping.h"
 
 #define CPU_QUEUE_PACKETS 2048
 
@@ -79,16 +81,10 @@ static int mark_trusted(struct ports *ports, const struct ports_config *config)
 }
 
 /* Make a copy known to all that must know it, before it sees a packet. */
-static int enter_copy(struct ports *ports, const struct port *port, const struct hp_copy *copy)
+static void enter_copy(struct ports *ports, const struct port *port, const struct hp_copy *copy)
 {
-	struct bpf_devmap_val value = { .ifindex = port->ifindex };
-
 	limits_write(copy, &port->limits);
 	monitor_add_copy(ports->monitor, port_position(ports, port), copy);
-	if (bpf_map_update_elem(hp_program_map(ports->program, "hp_ports"), &port->config.number,
-				&value, BPF_ANY))
-		return hp_fail(errno, "cannot redirect to %s: %s", port->name, strerror(errno));
-	return 0;
 }
 
 static bool is_online(int cpu)
@@ -129,16 +125,20 @@ int ports_open(struct ports *ports, const struct ports_config *config,
 			port->config.number = json_integer_value(
 				json_array_get(config->numbers, ports->count - 1));
 			port->config.is_sole_ingress = true;
+			port->config.has_cpu_port = config->has_cpu_port;
+			port->config.cpu_port = config->cpu_port;
 		}
 	}
 	if (mark_trusted(ports, config) || !(ports->monitor = monitor_start(program)))
 		return -EINVAL;
+	shaping_survey(ports);
 	for_each_port(port, ports) {
 		port->copy = MAY_WAIT(hp_copy_load(program, &port->config, NULL));
-		if (!port->copy || enter_copy(ports, port, port->copy))
+		if (!port->copy || shaping_publish(ports, port))
 			return -EINVAL;
+		enter_copy(ports, port, port->copy);
 	}
-	return 0;
+	return cpu_port_open(ports, config);
 }
 
 void ports_close(struct ports *ports)
@@ -147,6 +147,7 @@ void ports_close(struct ports *ports)
 		hp_copy_close(port->copy);
 		hp_copy_close(port->probe);
 	}
+	cpu_port_close(ports);
 	ports->count = 0;
 	monitor_stop(ports->monitor);
 }
@@ -180,8 +181,9 @@ static void allow_buffers(struct ports *ports, struct port *port)
 	write_limits(ports);
 	new = MAY_WAIT(hp_copy_load(ports->program, &port->config, old));
 	port->copy = new ?: old;
+	if (new)
+		enter_copy(ports, port, new);
 	if (!new || attachments_write(ports->attachments, ports, earlier) ||
-	    enter_copy(ports, port, new) ||
 	    attachment_exchange(port->ifindex, port->mode, hp_copy_fd(old), hp_copy_fd(new))) {
 		log_error("cannot reload the program on %s for its larger MTU: %s", port->name,
 			  hp_error());
@@ -192,19 +194,37 @@ static void allow_buffers(struct ports *ports, struct port *port)
 	json_decref(earlier);
 }
 
-/* Deleting a port's clsact qdisc takes our filter with it. */
-static void restore_filter(struct ports *ports, struct port *port)
+/* A port may have become shaped, and deleting a port's clsact qdisc takes our filter with it. */
+static int provide_filter(struct ports *ports, struct port *port)
 {
 	json_t *earlier;
+	int err;
 
-	if (!port->filter.program || filter_is_attached(port->ifindex, &port->filter))
-		return;
+	if (!shaping_needs_filters(ports) || filter_is_attached(port->ifindex, &port->filter))
+		return 0;
 	earlier = attachments_read(ports->attachments);
-	log_info("the tc filter of %s is gone: adding it again", port->name);
-	if (attachments_add_filter(ports, port, earlier))
+	log_info("adding the tc filter to %s", port->name);
+	err = attachments_add_filter(ports, port, earlier);
+	if (err)
 		log_error("%s", hp_error());
 	attachments_write(ports->attachments, ports, NULL);
 	json_decref(earlier);
+	return err;
+}
+
+/* Without a filter, packets had better bypass a qdisc than be lost. */
+static void follow_qdiscs(struct ports *ports)
+{
+	bool lacks_filter = false;
+
+	shaping_survey(ports);
+	for_each_port(port, ports)
+		lacks_filter |= port->is_attached && provide_filter(ports, port);
+	for_each_port(port, ports) {
+		port->is_shaped &= !lacks_filter;
+		shaping_publish(ports, port);
+	}
+	write_limits(ports);
 }
 
 void ports_refresh(struct ports *ports)
@@ -218,9 +238,8 @@ void ports_refresh(struct ports *ports)
 		if (port->is_attached && port->abilities.mtu > ETH_DATA_LEN &&
 		    !port->config.multi_buffer)
 			allow_buffers(ports, port);
-		if (port->is_attached)
-			restore_filter(ports, port);
 	}
+	follow_qdiscs(ports);
 }
 
 /* Losses are read second, so that a packet that is lost meanwhile is not counted as sent. */

@@ -14,6 +14,7 @@ struct port {
 	bool is_virtual;  /* the card is Hairpin's own make-believe */
 	bool is_trusted;  /* the operator vouches for what we cannot see or set */
 	bool is_attached; /* the program is, or is about to replace an earlier one */
+	bool is_shaped;	  /* what the program sends by it goes through tc, to its qdisc */
 	enum mode mode;	  /* of the host's program */
 	char not_offloaded[2 * ADVICE_BYTES];
 	char not_native[2 * ADVICE_BYTES]; /* why `auto` chose generic XDP */
@@ -23,6 +24,7 @@ struct port {
 	struct filter filter;
 	struct abilities abilities;
 	struct hp_limits limits; /* as `copy` has them */
+	struct hp_link link;	 /* as the program has it */
 };
 
 struct ports {
@@ -31,12 +33,18 @@ struct ports {
 	struct monitor *monitor;
 	const char *attachments; /* the path of that record */
 	bool are_of_a_switch;
-	struct port all[HP_MAX_PORTS];
+	struct port all[HP_MAX_PORTS + 1];
 	size_t count;
+	struct port *cpu; /* NULL, or the CPU port, which comes after the `count` others */
+	int tap;	  /* the CPU port's descriptor */
 };
 
 #define for_each_port(each, ports) \
 	for (struct port *each = (ports)->all; each < (ports)->all + (ports)->count; each++)
+
+#define for_each_port_and_cpu(each, ports)        \
+	for (__auto_type each = &(ports)->all[0]; \
+	     each < (ports)->all + (ports)->count + !!(ports)->cpu; each++)
 
 static inline bool port_is_nfp(const struct port *port)
 {

@@ -19,6 +19,9 @@ static hp_limit limit_between(const struct port *from, const struct port *to)
 
 	if (!can_send(from) || !to->is_attached)
 		return HP_LIMIT_CLOSED;
+	/* tc can send by any driver, and hears of each failure. */
+	if (to->is_shaped)
+		return 0;
 	/* Generic XDP can send by any driver, but does not hear of it if the cable is out. */
 	if (from->mode == MODE_GENERIC)
 		return to->abilities.has_carrier ? 0 : HP_LIMIT_NO_CARRIER;
@@ -32,7 +35,7 @@ static hp_limit limit_on_transmit(const struct port *port)
 {
 	if (!can_send(port))
 		return HP_LIMIT_CLOSED;
-	if (port->mode == MODE_GENERIC)
+	if (port->mode == MODE_GENERIC || port->is_shaped)
 		return 0;
 	/* A bond may choose another member, and then redirects. */
 	if (!strcmp(port->driver, "bonding"))
@@ -53,6 +56,8 @@ struct hp_limits limits_of(const struct ports *ports, const struct port *port)
 	struct hp_limits limits = { .longest_frame = port->abilities.mtu + FRAME_OVERHEAD,
 				    .transmit = limit_on_transmit(port) };
 
+	if (port->is_shaped)
+		limits.longest_frame = HP_ONLY_BY_QDISC;
 	limits.has_any = limits.transmit;
 	for (const struct port *to = ports->all; to < ports->all + ports->count; to++) {
 		hp_limit *slot = &limits.redirect[to->config.number % HP_LIMIT_SLOTS];
@@ -75,7 +80,8 @@ struct hindrances hindrances_of(const struct ports *ports, const struct port *po
 	struct hindrances found = { 0 };
 
 	for (const struct port *from = ports->all; from < ports->all + ports->count; from++) {
-		bool sends = from->mode == MODE_NATIVE && (from != port || port->config.is_veth);
+		bool sends = from->mode == MODE_NATIVE && !port->is_shaped &&
+			     (from != port || port->config.is_veth);
 
 		gets_frames |= sends;
 		gets_buffers |= sends && from->config.multi_buffer;

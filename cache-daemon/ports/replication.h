@@ -1,5 +1,5 @@
 /*
- * The tc filter that runs a program's replication step on a port.
+ * The tc filter that takes what XDP hands over on a port: for copies, or for a qdisc.
  *
  * It is a filter of a clsact qdisc, as Linux 6.1 has no tcx, and so needs no process to hold it. It
  * sees only frames with a ticket's EtherType, and takes the first priority that the user has left

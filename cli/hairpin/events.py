@@ -30,7 +30,7 @@ def events(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
     instance: Name = DEFAULT_NAME,
 ) -> None:
-    """Print the running program's digests, log messages and other events as they happen.
+    """Print the running program's digests, packet-ins and other events as they happen.
 
     Example: sudo hairpin events digest --json
     """

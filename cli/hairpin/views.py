@@ -34,13 +34,16 @@ def print_status(status: Report) -> None:
         vlans = f", VLANs: {len(port['vlans'])}" if port["vlans"] else ""
         mode = f"{'offloaded, then ' * bool(port['card'])}{port['host_mode']} XDP"
         number = f"{port['number']}@" * status["numbers_ports"]
-        print(f"port {number}{port['name']}: {mode}, driver {port['driver']}{vlans}")
+        shaped = ", sends through its qdisc" if port["shaped"] else ""
+        print(f"port {number}{port['name']}: {mode}, driver {port['driver']}{vlans}{shaped}")
         if port["card"]:
             _print_card(port["card"])
         for line in changes(port["changes"]):
             print(f"  changed {line}")
         for note in port["notes"]:
             print(f"  note: {note}")
+    if status["cpu_port"] is not None:
+        print(f"port {status['cpu_port']}: the CPU port")
     for gate in status["gates"]:
         print(_gate(gate))
     for each in status["bypass"]:

@@ -38,6 +38,13 @@ class Report:
 
 
 @dataclass(frozen=True)
+class PacketIn:
+    """A packet that has left by the CPU port, as the deparser made it."""
+
+    packet: bytes
+
+
+@dataclass(frozen=True)
 class Timeout:
     """An entry has been idle for its timeout. It stays until `remove(table, keys, priority)`."""
 
@@ -62,7 +69,7 @@ class Lost:
     count: int
 
 
-Event = Digest | Log | Report | Timeout | Replaced | Lost
+Event = Digest | Log | Report | PacketIn | Timeout | Replaced | Lost
 
 Receive = Callable[[float | None], list[Notification]]
 """Returns the events that have come, and waits up to so many seconds if there are none."""
@@ -112,6 +119,8 @@ def read_event(kind: str, members: Members) -> Event:
             return Log(members["message"])
         case "report":
             return Report(members["port"], bytes.fromhex(members["packet"]))
+        case "packet_in":
+            return PacketIn(bytes.fromhex(members["packet"]))
         case "timeout":
             entry = members["table"], members["keys"], members["priority"] or 0
             return Timeout(*entry, members["idle_ms"] / 1000)

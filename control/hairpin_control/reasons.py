@@ -12,7 +12,7 @@ MEANINGS = {
     "loop_limit": "dropped, as it was resubmitted, recirculated or cloned too often",
     # What it would have sent, and Linux could not.
     "over_mtu": "lost, as it is longer than the MTU of its way out",
-    "hand_over_failed": "lost between XDP and the tc program that makes its copies",
+    "hand_over_failed": "lost between XDP and the tc program that copies it or gives it to a qdisc",
     "redirect_failed": "lost on its way to another port or a socket, as when a queue is full",
     "tx_failed": "lost on its way back out of the same port, as when a queue is full",
     # hairpin.p4's reason_t.

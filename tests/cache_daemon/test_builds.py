@@ -35,10 +35,10 @@ def test_a_build_is_kept_until_an_include_or_the_card_changes(p4_file, compilati
 
 
 def test_a_warning_is_given_at_every_start(p4_file, compilations, caplog):
-    path = p4_file(v1model("hdr.h.a = (bit<8>)std.enq_qdepth;"))
+    path = p4_file(v1model("hdr.h.a = (bit<8>)std.deq_timedelta;"))
     for _ in range(2):
         build_program(path)
-    assert caplog.text.count("warning: XDP has no queue") == 2
+    assert caplog.text.count("warning: egress runs before") == 2
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(

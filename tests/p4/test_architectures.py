@@ -92,10 +92,13 @@ def test_random_covers_its_range(load):
 
 
 def test_what_xdp_cannot_do_is_never_silent(p4_file, load, tmp_path):
-    path = p4_file(v1model("hdr.h.a = (bit<8>)std.enq_qdepth;"))
+    path = p4_file(v1model("hdr.h.a = (bit<8>)std.deq_timedelta;"))
     result = hairpin("compile", path, "-o", tmp_path)
     assert result.returncode == 0
-    assert f"{path}:11:27: warning: XDP has no queue, so enq_qdepth is always 0" in result.stderr
+    assert (
+        f"{path}:11:27: warning: egress runs before a port's queue, so deq_timedelta is always 0"
+        in result.stderr
+    )
     with pytest.raises(CompileError, match="does not support the extern mine"):
         load("extern void mine();\n" + v1model("mine();"))
 

@@ -76,7 +76,7 @@ def test_calc(switch):
 def test_ecn_marks_nothing_as_there_is_no_queue(switch, caplog):
     outputs = switch("ecn").run(ipv4("10.0.2.2", tos=1), 1).outputs
     assert outputs == {3: routed("08:00:00:00:02:00", "10.0.2.2", tos=1)}
-    assert "enq_qdepth is always 0" in caplog.text
+    assert "warning" not in caplog.text
 
 
 def test_firewall(switch):

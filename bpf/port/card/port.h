@@ -57,6 +57,12 @@ HP_INLINE __u32 hp_is_covered(const void *slot, int offset, __u32 first_word)
 	return 0;
 }
 
+/* What a card sends passes no qdisc. */
+HP_INLINE __u32 hp_queue_depth(HP_UNUSED __u32 port)
+{
+	return 0;
+}
+
 HP_INLINE __u32 hp_own_port(void)
 {
 	__u64 port;

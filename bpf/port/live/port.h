@@ -1,4 +1,9 @@
-/* A pipeline on a real port: what it may ask, and what becomes of its outcome. */
+/*
+ * A pipeline on a real port: what it may ask, and what becomes of its outcome.
+ *
+ * The generated C defines HP_IS_SWITCH if it numbers its ports, and HP_USES_QDISCS unless it leaves
+ * shaped ports to Linux.
+ */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -26,11 +31,15 @@ struct {
 	__uint(value_size, sizeof(__u64[HP_OUTCOMES]));
 } hp_own_outcomes SEC(".maps");
 
+#ifdef HP_IS_SWITCH
+#define HP_PACKET_OFFSET hp_port.packet_offset
+#else
 #define HP_PACKET_OFFSET 0
+#endif
 
 HP_INLINE __u8 *hp_packet(const struct xdp_md *ctx)
 {
-	return HP_CONTEXT_POINTER(ctx, data);
+	return HP_CONTEXT_POINTER(ctx, data) + HP_PACKET_OFFSET;
 }
 
 /* Or clang would load through one of two addresses, and the verifier refuses a moved context. */
@@ -47,30 +56,13 @@ HP_INLINE __u32 hp_ingress(const struct xdp_md *ctx)
 HP_INLINE __u32 hp_length(struct xdp_md *ctx)
 {
 	if (hp_port.multi_buffer)
-		return bpf_xdp_get_buff_len(ctx);
-	return hp_distance(hp_packet(ctx), HP_CONTEXT_POINTER(ctx, data_end));
+		return bpf_xdp_get_buff_len(ctx) - HP_PACKET_OFFSET;
+	return hp_distance(hp_packet(ctx), hp_packet_end(ctx));
 }
 
 HP_INLINE void hp_load_bytes(struct xdp_md *ctx, __u32 offset, void *to, __u64 count)
 {
-	bpf_xdp_load_bytes(ctx, offset, to, count);
-}
-
-/*
- * Cut the packet to a length, if it is longer. Linux takes no frame that is shorter than an
- * Ethernet header, so zeros fill that, as they would on a wire. Returns 0 on failure.
- */
-HP_INLINE int hp_trim(struct xdp_md *ctx, __u32 length)
-{
-	__u32 whole = hp_length(ctx), kept = length < ETH_HLEN ? ETH_HLEN : length;
-	__u64 zeros[2] = { 0 };
-
-	if (whole > kept && bpf_xdp_adjust_tail(ctx, kept - whole))
-		return 0;
-	/* Linux 6.1 sees only in this form that the count is not 0. */
-	return length == kept ||
-	       !bpf_xdp_store_bytes(ctx, length, zeros,
-				    hp_pinned(kept - length - 1) % sizeof(zeros) + 1);
+	bpf_xdp_load_bytes(ctx, HP_PACKET_OFFSET + offset, to, count);
 }
 
 HP_INLINE int hp_is_probe(void)
@@ -88,7 +80,7 @@ HP_INLINE int hp_spans_buffers(struct xdp_md *ctx)
 {
 	return hp_port.multi_buffer &&
 	       bpf_xdp_get_buff_len(ctx) !=
-		       hp_distance(hp_packet(ctx), HP_CONTEXT_POINTER(ctx, data_end));
+		       hp_distance(HP_CONTEXT_POINTER(ctx, data), hp_packet_end(ctx));
 }
 
 HP_INLINE int hp_is_beyond(struct xdp_md *ctx, __u32 limit)
@@ -134,6 +126,15 @@ HP_INLINE void hp_count_outcome(__u64 outcome, __u32 port)
 	}
 }
 
+HP_INLINE __u64 hp_secret(void)
+{
+	return hp_port.secret;
+}
+
+#ifdef HP_USES_QDISCS
+#include "detours.h"
+#endif
+
 /* Before Linux 6.12.119, XDP_TX does not wake a veth's peer that has only GRO. A redirect does. */
 HP_INLINE int hp_transmit(struct xdp_md *ctx)
 {
@@ -147,16 +148,29 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 	__u64 outcome = pipeline_outcome;
 	int verdict;
 
+#ifdef HP_IS_SWITCH
+	if (HP_RARELY(hp_port.is_cpu_port) && (outcome == XDP_TX || outcome == XDP_REDIRECT))
+		return hp_finish_packet_out(ctx, outcome, port);
+#endif
 	if (__builtin_expect(outcome == XDP_REDIRECT, 1)) {
 		if (__builtin_expect(bpf_redirect_map(&hp_ports, port, XDP_ABORTED) == XDP_REDIRECT,
 				     1)) {
 			hp_count_outcome(XDP_REDIRECT, port);
 			return XDP_REDIRECT;
 		}
+#ifdef HP_USES_QDISCS
+		return hp_detour(ctx, XDP_REDIRECT, port);
+#endif
 		outcome = verdict = XDP_ABORTED;
 	} else if (outcome == XDP_TX) {
 		/* Linux checks the length of a redirected frame, but not of this one. */
-		outcome = hp_is_longer(ctx, hp_limits.longest_frame) ? HP_OVER_MTU : XDP_TX;
+		__u32 longest = hp_limits.longest_frame;
+
+#ifdef HP_USES_QDISCS
+		if (HP_RARELY(longest == HP_ONLY_BY_QDISC))
+			return hp_detour(ctx, XDP_TX, hp_port.number);
+#endif
+		outcome = hp_is_longer(ctx, longest) ? HP_OVER_MTU : XDP_TX;
 		verdict = outcome == XDP_TX ? hp_transmit(ctx) : XDP_DROP;
 	} else if (outcome < XDP_TX) {
 		verdict = outcome;
@@ -167,6 +181,10 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 	} else if (!hp_is_orphaned() &&
 		   (port = hp_fib_forward(ctx, hp_port.ifindex ?: hp_arrival(ctx)))) {
 		verdict = bpf_redirect_map(&hp_ports, port, XDP_ABORTED);
+#ifdef HP_USES_QDISCS
+		if (verdict != XDP_REDIRECT)
+			return hp_detour(ctx, XDP_REDIRECT, port);
+#endif
 		outcome = verdict == XDP_REDIRECT ? outcome : XDP_ABORTED;
 	} else {
 		outcome += HP_OUTCOME_STACK - HP_OUTCOME_FIB;

@@ -7,14 +7,6 @@
 
 #define HP_TO_REPLICATION XDP_PASS
 
-/* As Linux judges a redirect, it leaves room for a tag. */
-#define HP_TAG_BYTES 4
-
-HP_INLINE __u64 hp_secret(void)
-{
-	return hp_port.secret;
-}
-
 /*
  * An skb that was made on this machine remembers where its transport header was, and cannot be cut
  * before that. Such a frame is padded with zeros, as it would be on a wire.
@@ -32,21 +24,17 @@ HP_INLINE int hp_resize_frame(struct __sk_buff *skb, __u64 length)
 /* Send the job's packet out of its port, through that port's qdisc. Returns the outcome. */
 HP_INLINE __u32 hp_send(struct __sk_buff *skb, struct hp_work *work)
 {
-	const struct bpf_devmap_val *port = bpf_map_lookup_elem(&hp_ports, &work->job.next.port);
-	int turns_back = work->job.next.port == work->ingress_port;
-	__u32 failure = turns_back ? HP_TX_FAILED : HP_REDIRECT_FAILED, mtu = 0;
+	__u32 port = work->job.next.port;
 	__u64 last = hp_pinned(hp_job_length(work) - 1);
 
-	if (!port)
-		return XDP_ABORTED;
-	if (last >= HP_LONGEST_FRAME || !hp_resize_frame(skb, last + 1))
-		return failure;
-	if (bpf_check_mtu(skb, port->ifindex, &mtu, -HP_TAG_BYTES, 0) > 0)
-		return HP_OVER_MTU;
-	if (bpf_skb_store_bytes(skb, 0, hp_job_packet(work), last + 1, 0) ||
-	    bpf_clone_redirect(skb, port->ifindex, 0))
-		return failure;
-	return turns_back ? XDP_TX : XDP_REDIRECT;
+	if (last >= HP_LONGEST_FRAME)
+		return hp_failure_towards(port);
+	/* The CPU port is told the length, and ignores the rest. */
+	if ((last >= skb->len || !hp_is_cpu_port(port)) && !hp_resize_frame(skb, last + 1))
+		return hp_failure_towards(port);
+	if (bpf_skb_store_bytes(skb, 0, hp_job_packet(work), last + 1, 0))
+		return hp_failure_towards(port);
+	return hp_send_frame(skb, port, last + 1);
 }
 
 HP_INLINE void hp_end_pass(HP_UNUSED struct hp_work *work, HP_UNUSED __u32 outcome)

@@ -59,6 +59,22 @@ HP_INLINE int hp_cannot_send(HP_UNUSED struct xdp_md *ctx, HP_UNUSED __u32 verdi
 	return 0;
 }
 
+HP_INLINE __u64 hp_secret(void)
+{
+	return 0;
+}
+
+/* A test counts nothing. */
+HP_INLINE void hp_count_outcome(HP_UNUSED __u64 outcome, HP_UNUSED __u32 port)
+{
+}
+
+/* A test's ports have no queues. */
+HP_INLINE __u32 hp_queue_depth(HP_UNUSED __u32 port)
+{
+	return 0;
+}
+
 /* The outcome itself is returned, so that a test can tell the tiers apart. */
 HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 outcome, __u32 port)
 {

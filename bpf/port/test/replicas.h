@@ -17,11 +17,6 @@
 HP_TEST_QUEUE(hp_own_passes, 4 * (HP_MAX_PASSES + 1), sizeof(struct hp_test_pass));
 HP_TEST_QUEUE(hp_own_outputs, HP_MAX_PASSES + 1, HP_TEST_OUTPUT_BYTES);
 
-HP_INLINE __u64 hp_secret(void)
-{
-	return 0;
-}
-
 HP_INLINE __u32 hp_send(HP_UNUSED struct __sk_buff *skb, struct hp_work *work)
 {
 	if (hp_job_length(work) > HP_TEST_OUTPUT_BYTES)
@@ -44,9 +39,4 @@ HP_INLINE void hp_end_pass(struct hp_work *work, __u32 outcome)
 	};
 
 	bpf_map_push_elem(&hp_own_passes, &pass, 0);
-}
-
-/* A test counts nothing. */
-HP_INLINE void hp_count_outcome(HP_UNUSED __u64 outcome, HP_UNUSED __u32 port)
-{
 }

@@ -10,13 +10,12 @@ from ..ir.statements import Pipeline
 from .general import c_general
 
 
-def stages_header(pipeline: Pipeline) -> Iterator[str]:
-    """It comes after the other headers, and before all functions."""
+def stage_options(pipeline: Pipeline) -> Iterator[str]:
+    """They come before all headers."""
     has_groups = any(table.identifier == "hp_multicast" for table in pipeline.tables)
     yield f"#define HP_CARRIED_BYTES {pipeline.carried_bytes}"
     yield f"#define HP_EMITTED_BYTES {pipeline.emitted_bytes}"
     yield f"#define HP_HAS_GROUPS {has_groups:d}"
-    yield '#include "replication/tickets.h"'
 
 
 def c_stages(pipeline: Pipeline, *, use_stack: bool) -> Iterator[str]:

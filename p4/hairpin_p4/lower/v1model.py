@@ -2,7 +2,7 @@
 
 from ..ir import build
 from ..ir import statements as s
-from ..ir.expressions import Const, Expression, Input, Var
+from ..ir.expressions import Const, Expression, Input, Query, Var
 from . import replication, values
 from .architecture import Architecture
 from .replication import Part, part
@@ -11,11 +11,11 @@ from .v1model_copies import V1Copies
 from .v1model_externs import DROP_PORT, V1Externs
 from .values import Object
 
-_NO_QUEUE = "XDP has no queue, so {} is always 0"
 _WARNINGS = {
-    **dict.fromkeys(("enq_qdepth", "deq_qdepth", "deq_timedelta"), _NO_QUEUE),
-    "priority": "XDP has no queue, so {} has no effect",
+    "deq_timedelta": "egress runs before a port's queue, so {} is always 0",
+    "priority": "a port's qdisc orders its queue, so {} has no effect",
 }
+_DEPTHS = ("enq_qdepth", "deq_qdepth")
 _EGRESS_TIMESTAMPS = ("egress_global_timestamp", "enq_timestamp")
 _TIMESTAMPS = ("ingress_global_timestamp", *_EGRESS_TIMESTAMPS)
 
@@ -92,6 +92,15 @@ class _StandardMetadata:
     def enter_egress(self, port: Expression) -> None:
         self._out.assign(self._field["egress_port"], port)
         self._out.assign(self._field["egress_spec"], Const(DROP_PORT.width, 0))
+        self._measure_the_queue(port)
+
+    def _measure_the_queue(self, port: Expression) -> None:
+        """Only if the program looks. Egress runs before the queue, so both depths are the same."""
+        if depths := [self._field[name] for name in _DEPTHS if self._field[name] in self._used]:
+            query = Query(32, "queue_depth", None, (build.resize(port, 32),), has_effect=True)
+            measured = self._out.copy("queue_depth", query)
+            for depth in depths:
+                self._out.assign(depth, build.resize(measured, depth.width))
 
     def describe_copy(self, path: Expression, replica_id: Expression) -> None:
         out, field = self._out, self._field
