@@ -5,14 +5,18 @@
  * bytes as they are, and so does a variable whose name ends in _raw.
  */
 
+#define HP_CLASSIFIER_PLAIN_STEPS 32
 #include "pipeline.h"
+#include "unparsed.h"
 
 /* table Router.interfaces */
 enum hp_actions_interfaces {
 	INTERFACES_ACT_RECEIVE = 1,
 	INTERFACES_ACT_LEAVE_TO_STACK = 2,
+	INTERFACES_ACT_RECEIVE_GATED = 3,
+	INTERFACES_ACT_RECEIVE_VALIDATED = 4,
 };
-HP_ACTION_BITS(interfaces, 2);
+HP_ACTION_BITS(interfaces, 3);
 struct hp_table_interfaces {
 	HP_TABLE_HEADER;
 	HP_HASH(16, 65536, 1);
@@ -41,6 +45,7 @@ enum hp_actions_routes6 {
 	ROUTES6_ACT_ON_LINK = 3,
 	ROUTES6_ACT_LEAVE_TO_FIB = 4,
 	ROUTES6_ACT_LEAVE_TO_STACK = 5,
+	ROUTES6_ACT_SPREAD_BY = 6,
 };
 HP_ACTION_BITS(routes6, 3);
 struct hp_table_routes6 {
@@ -83,6 +88,7 @@ enum hp_actions_routes4 {
 	ROUTES4_ACT_ON_LINK = 3,
 	ROUTES4_ACT_LEAVE_TO_FIB = 4,
 	ROUTES4_ACT_LEAVE_TO_STACK = 5,
+	ROUTES4_ACT_SPREAD_BY = 6,
 };
 HP_ACTION_BITS(routes4, 3);
 struct hp_table_routes4 {
@@ -104,6 +110,19 @@ struct hp_table_neighbours4 {
 };
 HP_TABLE(neighbours4, 1310848);
 HP_HASH_READER(neighbours4, 16, 65536, 1)
+
+/* table Router.ipv4.reverse_paths */
+enum hp_actions_reverse_paths4 {
+	REVERSE_PATHS4_ACT_NOACTION = 1,
+	REVERSE_PATHS4_ACT_LEAVE_TO_STACK = 2,
+};
+HP_ACTION_BITS(reverse_paths4, 2);
+struct hp_table_reverse_paths4 {
+	HP_TABLE_HEADER;
+	HP_HASH(16, 65536, 1);
+};
+HP_TABLE(reverse_paths4, 1310848);
+HP_HASH_READER(reverse_paths4, 16, 65536, 1)
 
 /* table Router.groups */
 enum hp_actions_groups {
@@ -133,14 +152,43 @@ struct hp_table_next_hops {
 HP_TABLE(next_hops, 3407936);
 HP_ARRAY_READER(next_hops, 65536, 16)
 
+/* table Router.gates.ipv6_rules */
+enum hp_actions_gates6 {
+	GATES6_ACT_LEAVE_TO_STACK = 1,
+	GATES6_ACT_NOACTION = 2,
+};
+HP_ACTION_BITS(gates6, 2);
+struct hp_table_gates6 {
+	HP_TABLE_HEADER;
+	HP_CLASSIFIER(512, 25344, 4224, 6);
+};
+HP_TABLE(gates6, 645192);
+HP_CLASSIFIER_READER(gates6, 512, 25344, 4224, 6)
+
+/* table Router.gates.ipv4_rules */
+enum hp_actions_gates4 {
+	GATES4_ACT_LEAVE_TO_STACK = 1,
+	GATES4_ACT_NOACTION = 2,
+};
+HP_ACTION_BITS(gates4, 2);
+struct hp_table_gates4 {
+	HP_TABLE_HEADER;
+	HP_CLASSIFIER(512, 25344, 4224, 3);
+};
+HP_TABLE(gates4, 430152);
+HP_CLASSIFIER_READER(gates4, 512, 25344, 4224, 3)
+
 /* counter Router.stale_use */
 HP_COUNTERS(stale_use, BPF_MAP_TYPE_PERCPU_ARRAY, 65536);
 
+#define DCCP 33U
+#define ESP 50U
 #define ETHERNET_BYTES 14U
 #define ETHERTYPE_IPV4 0x0800U
 #define ETHERTYPE_IPV6 0x86ddU
 #define ETHERTYPE_VLAN 0x8100U
 #define GOLDEN_RATIO 0x9e3779b1U
+#define GRE 47U
 #define IPV4_BYTES 20U
 #define IPV6_AUTHENTICATION 51U
 #define IPV6_BYTES 40U
@@ -150,6 +198,16 @@ HP_COUNTERS(stale_use, BPF_MAP_TYPE_PERCPU_ARRAY, 65536);
 #define IPV6_ICMP 58U
 #define IPV6_ROUTING 43U
 #define MIN_PAYLOAD_BYTES 46U
+#define PROTOCOL_ICMP 1U
+#define PROTOCOL_IPV4 4U
+#define PROTOCOL_IPV6 41U
+#define PROTOCOL_TCP 6U
+#define PROTOCOL_UDP 17U
+#define SCTP 132U
+#define SHORTEST_HEADER_BYTES 8U
+#define TCP_FLAGS_WORD 12U
+#define TCP_HEADER_BYTES 20U
+#define UDP_LITE 136U
 #define VLAN_BYTES 4U
 
 enum : __u32 {
@@ -168,6 +226,7 @@ enum : __u32 {
 	REASON_NO_NEIGHBOUR = 22,
 	REASON_SLOW_INTERFACE = 24,
 	REASON_BEHIND = 32,
+	REASON_RP_FILTER = 44,
 };
 
 struct ethernet_t {
@@ -201,6 +260,20 @@ struct receive_data_t {
 	__u8 mac[6];
 	__u8 link[2];
 	__u8 inspects[1]; /* bit<1> */
+};
+
+struct receive_gated_data_t {
+	__u8 mac[6];
+	__u8 link[2];
+	__u8 inspects[1]; /* bit<1> */
+};
+
+struct receive_validated_data_t {
+	__u8 mac[6];
+	__u8 link[2];
+	__u8 inspects[1]; /* bit<1> */
+	__u8 gates[1]; /* bit<1> */
+	__u8 return_link[2];
 };
 
 struct forward_data_t {
@@ -244,9 +317,12 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	struct ipv4_t *ipv4 = cursor;
 
 	/* control Router */
-	__u32 route_next_hop = 0;
-	__u32 route_group = 0;
-	__u32 route_link = 0;
+	__u32 checks_gates = 0;
+	__u32 checks_rp_filter = 0;
+	__u32 checks_return_link = 0;
+	__u32 multipath_is_spread = 0;
+	__u32 multipath_has_policy = 0;
+	__u32 multipath_fields = 0;
 
 	/* table Router.interfaces */
 	__u32 interfaces_entry = HP_FIND(interfaces, (__u64)hp_ingress(ctx) << 32);
@@ -255,17 +331,50 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	struct receive_data_t *receive_data;
-	if (HP_USUALLY(HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE)) {
-		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
-	} else {
+	__u32 ingress_link;
+	__u32 ingress_inspects;
+	__u64 ingress_mac;
+	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
+		struct receive_data_t *receive_data = HP_RECORD(interfaces,
+								HP_DATA(interfaces,
+			interfaces_entry));
+
+		/* action receive */
+		ingress_mac = hp_read48(receive_data->mac);
+		ingress_link = hp_read16(receive_data->link);
+		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
+			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
+		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_gated */
+		ingress_mac = hp_read48(receive_gated_data->mac);
+		ingress_link = hp_read16(receive_gated_data->link);
+		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
+		checks_gates = 1;
+	} else {
+		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_validated */
+		ingress_mac = hp_read48(receive_validated_data->mac);
+		ingress_link = hp_read16(receive_validated_data->link);
+		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
+		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
+		checks_rp_filter = 1;
+		checks_return_link = hp_read16(receive_validated_data->return_link);
 	}
-	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
+	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
 		return hp_to_stack(REASON_FOREIGN_MAC);
 
 	/* control RouteIPv4 */
+	__u32 found_next_hop = 0;
+	__u32 found_group = 0;
+	__u32 found_link = 0;
 	if (HP_RARELY(hp_read8(ipv4->version /* and ihl */) != 0x45))
 		return hp_to_stack((hp_read8(ipv4->version) >> 4) == 4 &&
 				   (hp_read8(ipv4->ihl) & 0xf) > 5 ?
@@ -300,7 +409,7 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	}
 	if (HP_RARELY(condition_2))
 		return hp_to_stack(REASON_SPECIAL_ADDRESS);
-	if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) &&
+	if (HP_RARELY(ingress_inspects &&
 		      (hp_read16(ipv4->more_fragments /* and fragment_offset */) & 0x3fff) != 0))
 		return hp_to_stack(REASON_INSPECTED);
 
@@ -310,7 +419,6 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(sources4, sources_entry) & 0xff);
 	}
-	__u32 multipath = 0;
 
 	/* table Router.ipv4.routes */
 	__u32 routes_entry = HP_FIND(routes4, (__u64)hp_read32(ipv4->dst) << 32);
@@ -318,54 +426,177 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		routes_entry = HP_DEFAULT(routes4);
 	if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_VIA) {
 		/* action via */
-		route_next_hop = HP_DATA(routes4, routes_entry) & 0xffff;
+		found_next_hop = HP_DATA(routes4, routes_entry) & 0xffff;
 	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_SPREAD) {
 		/* action spread */
-		route_group = HP_DATA(routes4, routes_entry) & 0xfff;
-	} else if (HP_USUALLY(HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_ON_LINK)) {
+		found_group = HP_DATA(routes4, routes_entry) & 0xfff;
+	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_ON_LINK) {
 		/* action on_link */
-		route_link = HP_DATA(routes4, routes_entry) & 0xffff;
-	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_LEAVE_TO_FIB) {
+		found_link = HP_DATA(routes4, routes_entry) & 0xffff;
+	} else if (HP_RARELY(HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_LEAVE_TO_FIB)) {
 		/* action ask_fib */
 		__u32 reason = HP_DATA(routes4, routes_entry) & 0xff;
 		if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
 			return hp_to_stack(REASON_TTL_EXPIRED);
 		return hp_to_fib(reason);
+	} else if (HP_RARELY(HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_LEAVE_TO_STACK)) {
+		/* action leave */
+		__u32 reason = HP_DATA(routes4, routes_entry) & 0xff;
+		return hp_to_stack(reason);
 	} else {
-		/* action leave_to_stack */
-		return hp_to_stack(HP_DATA(routes4, routes_entry) & 0xff);
+		/* action spread_by */
+		found_group = (HP_DATA(routes4, routes_entry) >> 7) & 0xfff;
+		multipath_is_spread = 1;
+		multipath_has_policy = 1;
+		multipath_fields = HP_DATA(routes4, routes_entry) & 0x7f;
 	}
 	if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_SPREAD) {
-		multipath = 1;
+		multipath_is_spread = 1;
 	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_ON_LINK) {
 		/* table Router.ipv4.neighbours */
 		__u32 neighbours_entry = HP_FIND(neighbours4,
-						 ((__u64)route_link << 48) |
+						 ((__u64)found_link << 48) |
 						 ((__u64)hp_read32(ipv4->dst) << 16));
 		if (HP_USUALLY(HP_ACTION(neighbours4, neighbours_entry) == NEIGHBOURS4_ACT_VIA)) {
 			/* action via */
-			route_next_hop = HP_DATA(neighbours4, neighbours_entry) & 0xffff;
+			found_next_hop = HP_DATA(neighbours4, neighbours_entry) & 0xffff;
 		} else {
 			if (neighbours_entry == 0)
 				neighbours_entry = HP_ENTRY(neighbours4,
 							    NEIGHBOURS4_ACT_LEAVE_TO_STACK,
 							    REASON_NO_NEIGHBOUR);
 
-			/* action unresolved */
+			/* action leave */
+			__u32 has_better = hp_read8(ipv4->ttl) <= 1;
 			__u32 reason = HP_DATA(neighbours4, neighbours_entry) & 0xff;
-			return hp_to_stack(hp_read8(ipv4->ttl) <= 1 ? REASON_TTL_EXPIRED : reason);
+			return hp_to_stack(has_better ? REASON_TTL_EXPIRED : reason);
 		}
 	}
+	__u32 route_next_hop = found_next_hop;
+	__u32 route_group = found_group;
 	if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
 		return hp_to_stack(REASON_TTL_EXPIRED);
+	if (HP_RARELY(checks_rp_filter)) {
+		/* unlikely */
+		found_next_hop = 0;
+		found_group = 0;
+		found_link = 0;
+		__u32 of_destination_is_spread = multipath_is_spread;
+		__u32 of_destination_has_policy = multipath_has_policy;
+		__u32 of_destination_fields = multipath_fields;
+
+		/* table Router.ipv4.routes */
+		__u32 routes_entry_2 = HP_FIND(routes4, (__u64)hp_read32(ipv4->src) << 32);
+		if (routes_entry_2 == 0)
+			routes_entry_2 = HP_DEFAULT(routes4);
+		if (HP_ACTION(routes4, routes_entry_2) == ROUTES4_ACT_VIA) {
+			/* action via */
+			found_next_hop = HP_DATA(routes4, routes_entry_2) & 0xffff;
+		} else if (HP_ACTION(routes4, routes_entry_2) == ROUTES4_ACT_SPREAD) {
+			/* action spread */
+			found_group = HP_DATA(routes4, routes_entry_2) & 0xfff;
+		} else if (HP_ACTION(routes4, routes_entry_2) == ROUTES4_ACT_ON_LINK) {
+			/* action on_link */
+			found_link = HP_DATA(routes4, routes_entry_2) & 0xffff;
+		} else if (HP_RARELY(HP_ACTION(routes4, routes_entry_2) ==
+				     ROUTES4_ACT_LEAVE_TO_FIB)) {
+			/* action ask_fib */
+			if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
+				return hp_to_stack(REASON_TTL_EXPIRED);
+			return hp_to_stack(REASON_RP_FILTER);
+		} else if (HP_RARELY(HP_ACTION(routes4, routes_entry_2) ==
+				     ROUTES4_ACT_LEAVE_TO_STACK)) {
+			/* action leave */
+			return hp_to_stack(REASON_RP_FILTER);
+		} else {
+			/* action spread_by */
+			found_group = (HP_DATA(routes4, routes_entry_2) >> 7) & 0xfff;
+		}
+
+		/* table Router.ipv4.reverse_paths */
+		__u32 reverse_paths_entry = HP_FIND(reverse_paths4,
+						    ((__u64)found_next_hop << 48) |
+						    ((__u64)found_group << 36) |
+						    ((__u64)found_link << 20) |
+						    ((__u64)checks_return_link << 4));
+		if (HP_RARELY(HP_ACTION(reverse_paths4, reverse_paths_entry) !=
+			      REVERSE_PATHS4_ACT_NOACTION)) {
+			if (reverse_paths_entry == 0)
+				reverse_paths_entry = HP_ENTRY(reverse_paths4,
+							       REVERSE_PATHS4_ACT_LEAVE_TO_STACK,
+							       REASON_RP_FILTER);
+
+			/* action leave_to_stack */
+			return hp_to_stack(HP_DATA(reverse_paths4, reverse_paths_entry) & 0xff);
+		}
+		multipath_is_spread = of_destination_is_spread;
+		multipath_has_policy = of_destination_has_policy;
+		multipath_fields = of_destination_fields;
+	}
 	__u32 ipv4_ttl = (hp_read8(ipv4->ttl) - 1) & 0xff;
 	__u32 ipv4_checksum = (hp_read16(ipv4->checksum) +
 			       (hp_read16(ipv4->checksum) >= 0xfeff ? 0x0101U : 0x0100U)) & 0xffff;
 	__u32 length_2 = hp_read16(ipv4->total_length);
-	if (multipath) {
-		__u32 mixed = hp_read32(ipv4->src) * GOLDEN_RATIO + hp_read32(ipv4->dst);
-		__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
-		__u32 flow = flow_hash >> 24;
+	if (multipath_is_spread) {
+		__u32 hash;
+		if (multipath_has_policy) {
+			__u32 is_fragment = (hp_read16(ipv4->more_fragments /* and fragment_offset */) & 0x3fff) !=
+				0;
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV4_BYTES));
+			__u32 ports = word;
+			if (HP_RARELY(hp_read8(ipv4->protocol) == IPV6_AUTHENTICATION ||
+				      hp_read8(ipv4->protocol) == IPV6_ROUTING ||
+				      hp_read8(ipv4->protocol) == IPV6_DESTINATION))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 is_tunnel = hp_read8(ipv4->protocol) == PROTOCOL_IPV4 ||
+				hp_read8(ipv4->protocol) == PROTOCOL_IPV6 ||
+				hp_read8(ipv4->protocol) == GRE;
+			if (HP_RARELY((multipath_fields >> 6) && is_tunnel))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 has_ports = hp_read8(ipv4->protocol) == PROTOCOL_TCP ||
+				hp_read8(ipv4->protocol) == PROTOCOL_UDP ||
+				hp_read8(ipv4->protocol) == DCCP ||
+				hp_read8(ipv4->protocol) == ESP ||
+				hp_read8(ipv4->protocol) == SCTP ||
+				hp_read8(ipv4->protocol) == UDP_LITE;
+			__u32 condition_3 = !has_ports || is_fragment;
+			if (!condition_3) {
+				__u32 transport_bytes = (hp_read16(ipv4->total_length) -
+							 20) & 0xffff;
+				condition_3 = transport_bytes < 4;
+			}
+			if (condition_3)
+				ports = 0;
+			__u32 choice;
+			if (!(multipath_fields & 0x1)) {
+				choice = 0;
+			} else {
+				choice = hp_read32(ipv4->src);
+			}
+			__u32 choice_2;
+			if (!((multipath_fields >> 1) & 0x1)) {
+				choice_2 = 0;
+			} else {
+				choice_2 = hp_read32(ipv4->dst);
+			}
+			__u32 kind = !((multipath_fields >> 2) & 0x1) ?
+				0U : hp_read8(ipv4->protocol);
+			__u32 from = !((multipath_fields >> 4) & 0x1) ? 0U : ports >> 16;
+			__u32 to = !((multipath_fields >> 5) & 0x1) ? 0U : ports & 0xffff;
+			__u32 mixed = choice * GOLDEN_RATIO + choice_2;
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			__u32 one = flow_hash + (kind << 20);
+			__u32 other = (from << 16) | to;
+			__u32 mixed_2 = one * GOLDEN_RATIO + other;
+			__u32 flow_hash_2 = (mixed_2 ^ (mixed_2 >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash_2;
+		} else {
+			__u32 mixed = hp_read32(ipv4->src) * GOLDEN_RATIO + hp_read32(ipv4->dst);
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash;
+		}
+		__u32 flow = hash >> 24;
 
 		/* table Router.groups */
 		__u32 groups_entry = HP_FIND(groups,
@@ -399,9 +630,48 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
+	if (HP_RARELY(checks_gates)) {
+		/* unlikely */
+		/* control Gates */
+		__u32 tcp_flags = 0;
+		__u32 is_icmp_error = 0;
+		if (hp_read8(ipv4->protocol) == PROTOCOL_TCP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) -
+						     (payload_bytes - IPV4_BYTES - TCP_FLAGS_WORD));
+			tcp_flags = (word >> 16) & 0xff;
+		} else if (hp_read8(ipv4->protocol) == PROTOCOL_ICMP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV4_BYTES));
+			__u32 kind = word >> 24;
+			is_icmp_error = (kind >= 3 && kind <= 5) || kind == 11 || kind == 12;
+		}
+
+		/* table Router.gates.ipv4_rules */
+		__u32 ipv4_rules_entry = HP_FIND(gates4,
+						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read32(forward_data->port) << 16) |
+						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
+						 ((__u64)multipath_is_spread << 3) |
+						 ((__u64)is_icmp_error << 2) |
+						 (__u64)(hp_read8(ipv4->protocol) >> 6),
+						 ((__u64)(hp_read8(ipv4->protocol) & 0x3f) << 58) |
+						 ((__u64)tcp_flags << 50) |
+						 (hp_read56(ipv4->src /* and dst */) >> 6),
+						 (__u64)(hp_read16(ipv4->dst + 2) & 0x3fff) << 50);
+		if (HP_RARELY(HP_ACTION(gates4, ipv4_rules_entry) == GATES4_ACT_LEAVE_TO_STACK)) {
+			/* action leave_to_stack */
+			return hp_to_stack(HP_DATA(gates4, ipv4_rules_entry) & 0xff);
+		}
+		__u32 needed = hp_read8(ipv4->protocol) == PROTOCOL_TCP ?
+			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
+		__u32 transport_bytes = (hp_read16(ipv4->total_length) - 20) & 0xffff;
+		if (HP_RARELY(transport_bytes < needed))
+			return hp_to_stack(REASON_INSPECTED);
+	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
+	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;
@@ -484,9 +754,14 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	struct ipv6_t *ipv6 = cursor;
 
 	/* control Router */
+	__u32 checks_gates = 0;
+	__u32 checks_rp_filter = 0;
 	__u32 route_next_hop = 0;
 	__u32 route_group = 0;
 	__u32 route_link = 0;
+	__u32 multipath_is_spread = 0;
+	__u32 multipath_has_policy = 0;
+	__u32 multipath_fields = 0;
 
 	/* table Router.interfaces */
 	__u32 interfaces_entry = HP_FIND(interfaces, ((__u64)hp_ingress(ctx) << 32) | 0x80000ULL);
@@ -495,15 +770,46 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	struct receive_data_t *receive_data;
-	if (HP_USUALLY(HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE)) {
-		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
-	} else {
+	__u32 ingress_link;
+	__u32 ingress_inspects;
+	__u64 ingress_mac;
+	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
+		struct receive_data_t *receive_data = HP_RECORD(interfaces,
+								HP_DATA(interfaces,
+			interfaces_entry));
+
+		/* action receive */
+		ingress_mac = hp_read48(receive_data->mac);
+		ingress_link = hp_read16(receive_data->link);
+		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
+			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
+		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_gated */
+		ingress_mac = hp_read48(receive_gated_data->mac);
+		ingress_link = hp_read16(receive_gated_data->link);
+		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
+		checks_gates = 1;
+	} else {
+		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_validated */
+		ingress_mac = hp_read48(receive_validated_data->mac);
+		ingress_link = hp_read16(receive_validated_data->link);
+		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
+		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
+		checks_rp_filter = 1;
 	}
-	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
+	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
 		return hp_to_stack(REASON_FOREIGN_MAC);
+	if (HP_RARELY(checks_rp_filter))
+		return hp_to_stack(REASON_RP_FILTER);
 
 	/* control RouteIPv6 */
 	if (HP_RARELY((hp_read8(ipv6->version) >> 4) != 6))
@@ -524,14 +830,13 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	if (HP_RARELY(hp_read8(ipv6->next_header) == IPV6_HOP_BY_HOP)) {
 		return hp_to_stack(REASON_OPTIONS);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ICMP) {
-		if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) ||
-			      hp_read8(ipv6->hop_limit) == 255))
+		if (HP_RARELY(ingress_inspects || hp_read8(ipv6->hop_limit) == 255))
 			return hp_to_stack(REASON_INSPECTED);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ROUTING ||
 		   hp_read8(ipv6->next_header) == IPV6_FRAGMENT ||
 		   hp_read8(ipv6->next_header) == IPV6_AUTHENTICATION ||
 		   hp_read8(ipv6->next_header) == IPV6_DESTINATION) {
-		if (HP_RARELY(hp_read8(receive_data->inspects) & 0x1))
+		if (HP_RARELY(ingress_inspects))
 			return hp_to_stack(REASON_INSPECTED);
 	}
 
@@ -541,7 +846,6 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(sources6, sources_entry) & 0xff);
 	}
-	__u32 multipath = 0;
 
 	/* table Router.ipv6.routes */
 	__u32 routes_entry = HP_FIND(routes6, hp_read64(ipv6->dst), hp_read64(ipv6->dst + 8));
@@ -553,21 +857,27 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_SPREAD) {
 		/* action spread */
 		route_group = HP_DATA(routes6, routes_entry) & 0xfff;
-	} else if (HP_USUALLY(HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_ON_LINK)) {
+	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_ON_LINK) {
 		/* action on_link */
 		route_link = HP_DATA(routes6, routes_entry) & 0xffff;
-	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_LEAVE_TO_FIB) {
+	} else if (HP_RARELY(HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_LEAVE_TO_FIB)) {
 		/* action ask_fib */
 		__u32 reason = HP_DATA(routes6, routes_entry) & 0xff;
 		if (HP_RARELY(hp_read8(ipv6->hop_limit) <= 1))
 			return hp_to_stack(REASON_TTL_EXPIRED);
 		return hp_to_fib(reason);
-	} else {
+	} else if (HP_RARELY(HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(routes6, routes_entry) & 0xff);
+	} else {
+		/* action spread_by */
+		route_group = (HP_DATA(routes6, routes_entry) >> 7) & 0xfff;
+		multipath_is_spread = 1;
+		multipath_has_policy = 1;
+		multipath_fields = HP_DATA(routes6, routes_entry) & 0x7f;
 	}
 	if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_SPREAD) {
-		multipath = 1;
+		multipath_is_spread = 1;
 	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_ON_LINK) {
 		/* table Router.ipv6.neighbours */
 		__u32 neighbours_entry = HP_FIND(neighbours6,
@@ -593,15 +903,72 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		return hp_to_stack(REASON_TTL_EXPIRED);
 	__u32 ipv6_hop_limit = (hp_read8(ipv6->hop_limit) - 1) & 0xff;
 	__u32 length_2 = hp_read16(ipv6->payload_length) + IPV6_BYTES;
-	if (multipath) {
-		__u32 fold = hp_read32(ipv6->src) + hp_read32(ipv6->src + 4) +
-			hp_read32(ipv6->src + 8) + hp_read32(ipv6->src + 12);
-		__u32 operand = fold + (hp_read24(ipv6->flow_label) & 0xfffff);
-		__u32 fold_2 = hp_read32(ipv6->dst) + hp_read32(ipv6->dst + 4) +
-			hp_read32(ipv6->dst + 8) + hp_read32(ipv6->dst + 12);
-		__u32 mixed = operand * GOLDEN_RATIO + fold_2;
-		__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
-		__u32 flow = flow_hash >> 24;
+	if (multipath_is_spread) {
+		__u32 hash;
+		if (multipath_has_policy) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV6_BYTES));
+			__u32 ports = word;
+			if (HP_RARELY(hp_read8(ipv6->next_header) == IPV6_AUTHENTICATION ||
+				      hp_read8(ipv6->next_header) == IPV6_ROUTING ||
+				      hp_read8(ipv6->next_header) == IPV6_DESTINATION))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 is_tunnel = hp_read8(ipv6->next_header) == PROTOCOL_IPV4 ||
+				hp_read8(ipv6->next_header) == PROTOCOL_IPV6 ||
+				hp_read8(ipv6->next_header) == GRE;
+			if (HP_RARELY((multipath_fields >> 6) && is_tunnel))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 has_ports = hp_read8(ipv6->next_header) == PROTOCOL_TCP ||
+				hp_read8(ipv6->next_header) == PROTOCOL_UDP ||
+				hp_read8(ipv6->next_header) == DCCP ||
+				hp_read8(ipv6->next_header) == ESP ||
+				hp_read8(ipv6->next_header) == SCTP ||
+				hp_read8(ipv6->next_header) == UDP_LITE;
+			__u32 condition_2 = !has_ports;
+			if (!condition_2)
+				condition_2 = hp_read16(ipv6->payload_length) < 4;
+			if (condition_2)
+				ports = 0;
+			__u32 choice;
+			if (!(multipath_fields & 0x1)) {
+				choice = 0;
+			} else {
+				__u32 fold = hp_read32(ipv6->src) + hp_read32(ipv6->src + 4) +
+					hp_read32(ipv6->src + 8) + hp_read32(ipv6->src + 12);
+				choice = fold;
+			}
+			__u32 choice_2;
+			if (!((multipath_fields >> 1) & 0x1)) {
+				choice_2 = 0;
+			} else {
+				__u32 fold = hp_read32(ipv6->dst) + hp_read32(ipv6->dst + 4) +
+					hp_read32(ipv6->dst + 8) + hp_read32(ipv6->dst + 12);
+				choice_2 = fold;
+			}
+			__u32 kind = !((multipath_fields >> 2) & 0x1) ?
+				0U : hp_read8(ipv6->next_header);
+			__u32 label = !((multipath_fields >> 3) & 0x1) ?
+				0U : hp_read24(ipv6->flow_label) & 0xfffff;
+			__u32 from = !((multipath_fields >> 4) & 0x1) ? 0U : ports >> 16;
+			__u32 to = !((multipath_fields >> 5) & 0x1) ? 0U : ports & 0xffff;
+			__u32 mixed = choice * GOLDEN_RATIO + choice_2;
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			__u32 one = flow_hash + ((kind << 20) | label);
+			__u32 other = (from << 16) | to;
+			__u32 mixed_2 = one * GOLDEN_RATIO + other;
+			__u32 flow_hash_2 = (mixed_2 ^ (mixed_2 >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash_2;
+		} else {
+			__u32 fold = hp_read32(ipv6->src) + hp_read32(ipv6->src + 4) +
+				hp_read32(ipv6->src + 8) + hp_read32(ipv6->src + 12);
+			__u32 operand = fold + (hp_read24(ipv6->flow_label) & 0xfffff);
+			__u32 fold_2 = hp_read32(ipv6->dst) + hp_read32(ipv6->dst + 4) +
+				hp_read32(ipv6->dst + 8) + hp_read32(ipv6->dst + 12);
+			__u32 mixed = operand * GOLDEN_RATIO + fold_2;
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash;
+		}
+		__u32 flow = hash >> 24;
 
 		/* table Router.groups */
 		__u32 groups_entry = HP_FIND(groups,
@@ -635,9 +1002,56 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
+	if (HP_RARELY(checks_gates)) {
+		/* unlikely */
+		/* control Gates */
+		__u32 tcp_flags = 0;
+		__u32 is_icmp_error = 0;
+		if (hp_read8(ipv6->next_header) == PROTOCOL_TCP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) -
+						     (payload_bytes - IPV6_BYTES - TCP_FLAGS_WORD));
+			tcp_flags = (word >> 16) & 0xff;
+		} else if (hp_read8(ipv6->next_header) == PROTOCOL_ICMP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV6_BYTES));
+			__u32 kind = word >> 24;
+			is_icmp_error = (kind >= 3 && kind <= 5) || kind == 11 || kind == 12;
+		}
+
+		/* table Router.gates.ipv6_rules */
+		__u32 ipv6_rules_entry = HP_FIND(gates6,
+						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read32(forward_data->port) << 16) |
+						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
+						 ((__u64)multipath_is_spread << 3) |
+						 ((__u64)is_icmp_error << 2) |
+						 (__u64)(hp_read8(ipv6->next_header) >> 6),
+						 ((__u64)(hp_read8(ipv6->next_header) & 0x3f) << 58) |
+						 ((__u64)tcp_flags << 50) |
+						 (hp_read56(ipv6->src) >> 6),
+						 ((hp_read64(ipv6->src +
+							     6) & 0x3fffffffffffffff) << 2) |
+						 (__u64)(hp_read8(ipv6->src + 14) >> 6),
+						 ((hp_read64(ipv6->src +
+							     14 /* and dst */) & 0x3fffffffffffffff) << 2) |
+						 (__u64)(hp_read8(ipv6->dst + 6) >> 6),
+						 ((hp_read64(ipv6->dst +
+							     6) & 0x3fffffffffffffff) << 2) |
+						 (__u64)(hp_read8(ipv6->dst + 14) >> 6),
+						 (__u64)(hp_read16(ipv6->dst + 14) & 0x3fff) << 50);
+		if (HP_RARELY(HP_ACTION(gates6, ipv6_rules_entry) == GATES6_ACT_LEAVE_TO_STACK)) {
+			/* action leave_to_stack */
+			return hp_to_stack(HP_DATA(gates6, ipv6_rules_entry) & 0xff);
+		}
+		__u32 needed = hp_read8(ipv6->next_header) == PROTOCOL_TCP ?
+			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
+		if (HP_RARELY(hp_read16(ipv6->payload_length) < needed))
+			return hp_to_stack(REASON_INSPECTED);
+	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
+	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;
@@ -720,9 +1134,12 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	struct ipv4_t *ipv4 = cursor;
 
 	/* control Router */
-	__u32 route_next_hop = 0;
-	__u32 route_group = 0;
-	__u32 route_link = 0;
+	__u32 checks_gates = 0;
+	__u32 checks_rp_filter = 0;
+	__u32 checks_return_link = 0;
+	__u32 multipath_is_spread = 0;
+	__u32 multipath_has_policy = 0;
+	__u32 multipath_fields = 0;
 
 	/* table Router.interfaces */
 	__u32 interfaces_entry = HP_FIND(interfaces,
@@ -733,17 +1150,50 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	struct receive_data_t *receive_data;
-	if (HP_USUALLY(HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE)) {
-		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
-	} else {
+	__u32 ingress_link;
+	__u32 ingress_inspects;
+	__u64 ingress_mac;
+	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
+		struct receive_data_t *receive_data = HP_RECORD(interfaces,
+								HP_DATA(interfaces,
+			interfaces_entry));
+
+		/* action receive */
+		ingress_mac = hp_read48(receive_data->mac);
+		ingress_link = hp_read16(receive_data->link);
+		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
+			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
+		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_gated */
+		ingress_mac = hp_read48(receive_gated_data->mac);
+		ingress_link = hp_read16(receive_gated_data->link);
+		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
+		checks_gates = 1;
+	} else {
+		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_validated */
+		ingress_mac = hp_read48(receive_validated_data->mac);
+		ingress_link = hp_read16(receive_validated_data->link);
+		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
+		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
+		checks_rp_filter = 1;
+		checks_return_link = hp_read16(receive_validated_data->return_link);
 	}
-	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
+	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
 		return hp_to_stack(REASON_FOREIGN_MAC);
 
 	/* control RouteIPv4 */
+	__u32 found_next_hop = 0;
+	__u32 found_group = 0;
+	__u32 found_link = 0;
 	if (HP_RARELY(hp_read8(ipv4->version /* and ihl */) != 0x45))
 		return hp_to_stack((hp_read8(ipv4->version) >> 4) == 4 &&
 				   (hp_read8(ipv4->ihl) & 0xf) > 5 ?
@@ -778,7 +1228,7 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	}
 	if (HP_RARELY(condition_2))
 		return hp_to_stack(REASON_SPECIAL_ADDRESS);
-	if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) &&
+	if (HP_RARELY(ingress_inspects &&
 		      (hp_read16(ipv4->more_fragments /* and fragment_offset */) & 0x3fff) != 0))
 		return hp_to_stack(REASON_INSPECTED);
 
@@ -788,7 +1238,6 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(sources4, sources_entry) & 0xff);
 	}
-	__u32 multipath = 0;
 
 	/* table Router.ipv4.routes */
 	__u32 routes_entry = HP_FIND(routes4, (__u64)hp_read32(ipv4->dst) << 32);
@@ -796,54 +1245,177 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		routes_entry = HP_DEFAULT(routes4);
 	if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_VIA) {
 		/* action via */
-		route_next_hop = HP_DATA(routes4, routes_entry) & 0xffff;
+		found_next_hop = HP_DATA(routes4, routes_entry) & 0xffff;
 	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_SPREAD) {
 		/* action spread */
-		route_group = HP_DATA(routes4, routes_entry) & 0xfff;
-	} else if (HP_USUALLY(HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_ON_LINK)) {
+		found_group = HP_DATA(routes4, routes_entry) & 0xfff;
+	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_ON_LINK) {
 		/* action on_link */
-		route_link = HP_DATA(routes4, routes_entry) & 0xffff;
-	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_LEAVE_TO_FIB) {
+		found_link = HP_DATA(routes4, routes_entry) & 0xffff;
+	} else if (HP_RARELY(HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_LEAVE_TO_FIB)) {
 		/* action ask_fib */
 		__u32 reason = HP_DATA(routes4, routes_entry) & 0xff;
 		if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
 			return hp_to_stack(REASON_TTL_EXPIRED);
 		return hp_to_fib(reason);
+	} else if (HP_RARELY(HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_LEAVE_TO_STACK)) {
+		/* action leave */
+		__u32 reason = HP_DATA(routes4, routes_entry) & 0xff;
+		return hp_to_stack(reason);
 	} else {
-		/* action leave_to_stack */
-		return hp_to_stack(HP_DATA(routes4, routes_entry) & 0xff);
+		/* action spread_by */
+		found_group = (HP_DATA(routes4, routes_entry) >> 7) & 0xfff;
+		multipath_is_spread = 1;
+		multipath_has_policy = 1;
+		multipath_fields = HP_DATA(routes4, routes_entry) & 0x7f;
 	}
 	if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_SPREAD) {
-		multipath = 1;
+		multipath_is_spread = 1;
 	} else if (HP_ACTION(routes4, routes_entry) == ROUTES4_ACT_ON_LINK) {
 		/* table Router.ipv4.neighbours */
 		__u32 neighbours_entry = HP_FIND(neighbours4,
-						 ((__u64)route_link << 48) |
+						 ((__u64)found_link << 48) |
 						 ((__u64)hp_read32(ipv4->dst) << 16));
 		if (HP_USUALLY(HP_ACTION(neighbours4, neighbours_entry) == NEIGHBOURS4_ACT_VIA)) {
 			/* action via */
-			route_next_hop = HP_DATA(neighbours4, neighbours_entry) & 0xffff;
+			found_next_hop = HP_DATA(neighbours4, neighbours_entry) & 0xffff;
 		} else {
 			if (neighbours_entry == 0)
 				neighbours_entry = HP_ENTRY(neighbours4,
 							    NEIGHBOURS4_ACT_LEAVE_TO_STACK,
 							    REASON_NO_NEIGHBOUR);
 
-			/* action unresolved */
+			/* action leave */
+			__u32 has_better = hp_read8(ipv4->ttl) <= 1;
 			__u32 reason = HP_DATA(neighbours4, neighbours_entry) & 0xff;
-			return hp_to_stack(hp_read8(ipv4->ttl) <= 1 ? REASON_TTL_EXPIRED : reason);
+			return hp_to_stack(has_better ? REASON_TTL_EXPIRED : reason);
 		}
 	}
+	__u32 route_next_hop = found_next_hop;
+	__u32 route_group = found_group;
 	if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
 		return hp_to_stack(REASON_TTL_EXPIRED);
+	if (HP_RARELY(checks_rp_filter)) {
+		/* unlikely */
+		found_next_hop = 0;
+		found_group = 0;
+		found_link = 0;
+		__u32 of_destination_is_spread = multipath_is_spread;
+		__u32 of_destination_has_policy = multipath_has_policy;
+		__u32 of_destination_fields = multipath_fields;
+
+		/* table Router.ipv4.routes */
+		__u32 routes_entry_2 = HP_FIND(routes4, (__u64)hp_read32(ipv4->src) << 32);
+		if (routes_entry_2 == 0)
+			routes_entry_2 = HP_DEFAULT(routes4);
+		if (HP_ACTION(routes4, routes_entry_2) == ROUTES4_ACT_VIA) {
+			/* action via */
+			found_next_hop = HP_DATA(routes4, routes_entry_2) & 0xffff;
+		} else if (HP_ACTION(routes4, routes_entry_2) == ROUTES4_ACT_SPREAD) {
+			/* action spread */
+			found_group = HP_DATA(routes4, routes_entry_2) & 0xfff;
+		} else if (HP_ACTION(routes4, routes_entry_2) == ROUTES4_ACT_ON_LINK) {
+			/* action on_link */
+			found_link = HP_DATA(routes4, routes_entry_2) & 0xffff;
+		} else if (HP_RARELY(HP_ACTION(routes4, routes_entry_2) ==
+				     ROUTES4_ACT_LEAVE_TO_FIB)) {
+			/* action ask_fib */
+			if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
+				return hp_to_stack(REASON_TTL_EXPIRED);
+			return hp_to_stack(REASON_RP_FILTER);
+		} else if (HP_RARELY(HP_ACTION(routes4, routes_entry_2) ==
+				     ROUTES4_ACT_LEAVE_TO_STACK)) {
+			/* action leave */
+			return hp_to_stack(REASON_RP_FILTER);
+		} else {
+			/* action spread_by */
+			found_group = (HP_DATA(routes4, routes_entry_2) >> 7) & 0xfff;
+		}
+
+		/* table Router.ipv4.reverse_paths */
+		__u32 reverse_paths_entry = HP_FIND(reverse_paths4,
+						    ((__u64)found_next_hop << 48) |
+						    ((__u64)found_group << 36) |
+						    ((__u64)found_link << 20) |
+						    ((__u64)checks_return_link << 4));
+		if (HP_RARELY(HP_ACTION(reverse_paths4, reverse_paths_entry) !=
+			      REVERSE_PATHS4_ACT_NOACTION)) {
+			if (reverse_paths_entry == 0)
+				reverse_paths_entry = HP_ENTRY(reverse_paths4,
+							       REVERSE_PATHS4_ACT_LEAVE_TO_STACK,
+							       REASON_RP_FILTER);
+
+			/* action leave_to_stack */
+			return hp_to_stack(HP_DATA(reverse_paths4, reverse_paths_entry) & 0xff);
+		}
+		multipath_is_spread = of_destination_is_spread;
+		multipath_has_policy = of_destination_has_policy;
+		multipath_fields = of_destination_fields;
+	}
 	__u32 ipv4_ttl = (hp_read8(ipv4->ttl) - 1) & 0xff;
 	__u32 ipv4_checksum = (hp_read16(ipv4->checksum) +
 			       (hp_read16(ipv4->checksum) >= 0xfeff ? 0x0101U : 0x0100U)) & 0xffff;
 	__u32 length_2 = hp_read16(ipv4->total_length);
-	if (multipath) {
-		__u32 mixed = hp_read32(ipv4->src) * GOLDEN_RATIO + hp_read32(ipv4->dst);
-		__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
-		__u32 flow = flow_hash >> 24;
+	if (multipath_is_spread) {
+		__u32 hash;
+		if (multipath_has_policy) {
+			__u32 is_fragment = (hp_read16(ipv4->more_fragments /* and fragment_offset */) & 0x3fff) !=
+				0;
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV4_BYTES));
+			__u32 ports = word;
+			if (HP_RARELY(hp_read8(ipv4->protocol) == IPV6_AUTHENTICATION ||
+				      hp_read8(ipv4->protocol) == IPV6_ROUTING ||
+				      hp_read8(ipv4->protocol) == IPV6_DESTINATION))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 is_tunnel = hp_read8(ipv4->protocol) == PROTOCOL_IPV4 ||
+				hp_read8(ipv4->protocol) == PROTOCOL_IPV6 ||
+				hp_read8(ipv4->protocol) == GRE;
+			if (HP_RARELY((multipath_fields >> 6) && is_tunnel))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 has_ports = hp_read8(ipv4->protocol) == PROTOCOL_TCP ||
+				hp_read8(ipv4->protocol) == PROTOCOL_UDP ||
+				hp_read8(ipv4->protocol) == DCCP ||
+				hp_read8(ipv4->protocol) == ESP ||
+				hp_read8(ipv4->protocol) == SCTP ||
+				hp_read8(ipv4->protocol) == UDP_LITE;
+			__u32 condition_3 = !has_ports || is_fragment;
+			if (!condition_3) {
+				__u32 transport_bytes = (hp_read16(ipv4->total_length) -
+							 20) & 0xffff;
+				condition_3 = transport_bytes < 4;
+			}
+			if (condition_3)
+				ports = 0;
+			__u32 choice;
+			if (!(multipath_fields & 0x1)) {
+				choice = 0;
+			} else {
+				choice = hp_read32(ipv4->src);
+			}
+			__u32 choice_2;
+			if (!((multipath_fields >> 1) & 0x1)) {
+				choice_2 = 0;
+			} else {
+				choice_2 = hp_read32(ipv4->dst);
+			}
+			__u32 kind = !((multipath_fields >> 2) & 0x1) ?
+				0U : hp_read8(ipv4->protocol);
+			__u32 from = !((multipath_fields >> 4) & 0x1) ? 0U : ports >> 16;
+			__u32 to = !((multipath_fields >> 5) & 0x1) ? 0U : ports & 0xffff;
+			__u32 mixed = choice * GOLDEN_RATIO + choice_2;
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			__u32 one = flow_hash + (kind << 20);
+			__u32 other = (from << 16) | to;
+			__u32 mixed_2 = one * GOLDEN_RATIO + other;
+			__u32 flow_hash_2 = (mixed_2 ^ (mixed_2 >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash_2;
+		} else {
+			__u32 mixed = hp_read32(ipv4->src) * GOLDEN_RATIO + hp_read32(ipv4->dst);
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash;
+		}
+		__u32 flow = hash >> 24;
 
 		/* table Router.groups */
 		__u32 groups_entry = HP_FIND(groups,
@@ -877,9 +1449,48 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
+	if (HP_RARELY(checks_gates)) {
+		/* unlikely */
+		/* control Gates */
+		__u32 tcp_flags = 0;
+		__u32 is_icmp_error = 0;
+		if (hp_read8(ipv4->protocol) == PROTOCOL_TCP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) -
+						     (payload_bytes - IPV4_BYTES - TCP_FLAGS_WORD));
+			tcp_flags = (word >> 16) & 0xff;
+		} else if (hp_read8(ipv4->protocol) == PROTOCOL_ICMP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV4_BYTES));
+			__u32 kind = word >> 24;
+			is_icmp_error = (kind >= 3 && kind <= 5) || kind == 11 || kind == 12;
+		}
+
+		/* table Router.gates.ipv4_rules */
+		__u32 ipv4_rules_entry = HP_FIND(gates4,
+						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read32(forward_data->port) << 16) |
+						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
+						 ((__u64)multipath_is_spread << 3) |
+						 ((__u64)is_icmp_error << 2) |
+						 (__u64)(hp_read8(ipv4->protocol) >> 6),
+						 ((__u64)(hp_read8(ipv4->protocol) & 0x3f) << 58) |
+						 ((__u64)tcp_flags << 50) |
+						 (hp_read56(ipv4->src /* and dst */) >> 6),
+						 (__u64)(hp_read16(ipv4->dst + 2) & 0x3fff) << 50);
+		if (HP_RARELY(HP_ACTION(gates4, ipv4_rules_entry) == GATES4_ACT_LEAVE_TO_STACK)) {
+			/* action leave_to_stack */
+			return hp_to_stack(HP_DATA(gates4, ipv4_rules_entry) & 0xff);
+		}
+		__u32 needed = hp_read8(ipv4->protocol) == PROTOCOL_TCP ?
+			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
+		__u32 transport_bytes = (hp_read16(ipv4->total_length) - 20) & 0xffff;
+		if (HP_RARELY(transport_bytes < needed))
+			return hp_to_stack(REASON_INSPECTED);
+	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
+	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;
@@ -960,9 +1571,14 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	struct ipv6_t *ipv6 = cursor;
 
 	/* control Router */
+	__u32 checks_gates = 0;
+	__u32 checks_rp_filter = 0;
 	__u32 route_next_hop = 0;
 	__u32 route_group = 0;
 	__u32 route_link = 0;
+	__u32 multipath_is_spread = 0;
+	__u32 multipath_has_policy = 0;
+	__u32 multipath_fields = 0;
 
 	/* table Router.interfaces */
 	__u32 interfaces_entry = HP_FIND(interfaces,
@@ -973,15 +1589,46 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	struct receive_data_t *receive_data;
-	if (HP_USUALLY(HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE)) {
-		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
-	} else {
+	__u32 ingress_link;
+	__u32 ingress_inspects;
+	__u64 ingress_mac;
+	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
+		struct receive_data_t *receive_data = HP_RECORD(interfaces,
+								HP_DATA(interfaces,
+			interfaces_entry));
+
+		/* action receive */
+		ingress_mac = hp_read48(receive_data->mac);
+		ingress_link = hp_read16(receive_data->link);
+		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
+			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
+		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_gated */
+		ingress_mac = hp_read48(receive_gated_data->mac);
+		ingress_link = hp_read16(receive_gated_data->link);
+		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
+		checks_gates = 1;
+	} else {
+		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
+			HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_validated */
+		ingress_mac = hp_read48(receive_validated_data->mac);
+		ingress_link = hp_read16(receive_validated_data->link);
+		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
+		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
+		checks_rp_filter = 1;
 	}
-	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
+	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
 		return hp_to_stack(REASON_FOREIGN_MAC);
+	if (HP_RARELY(checks_rp_filter))
+		return hp_to_stack(REASON_RP_FILTER);
 
 	/* control RouteIPv6 */
 	if (HP_RARELY((hp_read8(ipv6->version) >> 4) != 6))
@@ -1002,14 +1649,13 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	if (HP_RARELY(hp_read8(ipv6->next_header) == IPV6_HOP_BY_HOP)) {
 		return hp_to_stack(REASON_OPTIONS);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ICMP) {
-		if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) ||
-			      hp_read8(ipv6->hop_limit) == 255))
+		if (HP_RARELY(ingress_inspects || hp_read8(ipv6->hop_limit) == 255))
 			return hp_to_stack(REASON_INSPECTED);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ROUTING ||
 		   hp_read8(ipv6->next_header) == IPV6_FRAGMENT ||
 		   hp_read8(ipv6->next_header) == IPV6_AUTHENTICATION ||
 		   hp_read8(ipv6->next_header) == IPV6_DESTINATION) {
-		if (HP_RARELY(hp_read8(receive_data->inspects) & 0x1))
+		if (HP_RARELY(ingress_inspects))
 			return hp_to_stack(REASON_INSPECTED);
 	}
 
@@ -1019,7 +1665,6 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(sources6, sources_entry) & 0xff);
 	}
-	__u32 multipath = 0;
 
 	/* table Router.ipv6.routes */
 	__u32 routes_entry = HP_FIND(routes6, hp_read64(ipv6->dst), hp_read64(ipv6->dst + 8));
@@ -1031,21 +1676,27 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_SPREAD) {
 		/* action spread */
 		route_group = HP_DATA(routes6, routes_entry) & 0xfff;
-	} else if (HP_USUALLY(HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_ON_LINK)) {
+	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_ON_LINK) {
 		/* action on_link */
 		route_link = HP_DATA(routes6, routes_entry) & 0xffff;
-	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_LEAVE_TO_FIB) {
+	} else if (HP_RARELY(HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_LEAVE_TO_FIB)) {
 		/* action ask_fib */
 		__u32 reason = HP_DATA(routes6, routes_entry) & 0xff;
 		if (HP_RARELY(hp_read8(ipv6->hop_limit) <= 1))
 			return hp_to_stack(REASON_TTL_EXPIRED);
 		return hp_to_fib(reason);
-	} else {
+	} else if (HP_RARELY(HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(routes6, routes_entry) & 0xff);
+	} else {
+		/* action spread_by */
+		route_group = (HP_DATA(routes6, routes_entry) >> 7) & 0xfff;
+		multipath_is_spread = 1;
+		multipath_has_policy = 1;
+		multipath_fields = HP_DATA(routes6, routes_entry) & 0x7f;
 	}
 	if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_SPREAD) {
-		multipath = 1;
+		multipath_is_spread = 1;
 	} else if (HP_ACTION(routes6, routes_entry) == ROUTES6_ACT_ON_LINK) {
 		/* table Router.ipv6.neighbours */
 		__u32 neighbours_entry = HP_FIND(neighbours6,
@@ -1071,15 +1722,72 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		return hp_to_stack(REASON_TTL_EXPIRED);
 	__u32 ipv6_hop_limit = (hp_read8(ipv6->hop_limit) - 1) & 0xff;
 	__u32 length_2 = hp_read16(ipv6->payload_length) + IPV6_BYTES;
-	if (multipath) {
-		__u32 fold = hp_read32(ipv6->src) + hp_read32(ipv6->src + 4) +
-			hp_read32(ipv6->src + 8) + hp_read32(ipv6->src + 12);
-		__u32 operand = fold + (hp_read24(ipv6->flow_label) & 0xfffff);
-		__u32 fold_2 = hp_read32(ipv6->dst) + hp_read32(ipv6->dst + 4) +
-			hp_read32(ipv6->dst + 8) + hp_read32(ipv6->dst + 12);
-		__u32 mixed = operand * GOLDEN_RATIO + fold_2;
-		__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
-		__u32 flow = flow_hash >> 24;
+	if (multipath_is_spread) {
+		__u32 hash;
+		if (multipath_has_policy) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV6_BYTES));
+			__u32 ports = word;
+			if (HP_RARELY(hp_read8(ipv6->next_header) == IPV6_AUTHENTICATION ||
+				      hp_read8(ipv6->next_header) == IPV6_ROUTING ||
+				      hp_read8(ipv6->next_header) == IPV6_DESTINATION))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 is_tunnel = hp_read8(ipv6->next_header) == PROTOCOL_IPV4 ||
+				hp_read8(ipv6->next_header) == PROTOCOL_IPV6 ||
+				hp_read8(ipv6->next_header) == GRE;
+			if (HP_RARELY((multipath_fields >> 6) && is_tunnel))
+				return hp_to_stack(REASON_INSPECTED);
+			__u32 has_ports = hp_read8(ipv6->next_header) == PROTOCOL_TCP ||
+				hp_read8(ipv6->next_header) == PROTOCOL_UDP ||
+				hp_read8(ipv6->next_header) == DCCP ||
+				hp_read8(ipv6->next_header) == ESP ||
+				hp_read8(ipv6->next_header) == SCTP ||
+				hp_read8(ipv6->next_header) == UDP_LITE;
+			__u32 condition_2 = !has_ports;
+			if (!condition_2)
+				condition_2 = hp_read16(ipv6->payload_length) < 4;
+			if (condition_2)
+				ports = 0;
+			__u32 choice;
+			if (!(multipath_fields & 0x1)) {
+				choice = 0;
+			} else {
+				__u32 fold = hp_read32(ipv6->src) + hp_read32(ipv6->src + 4) +
+					hp_read32(ipv6->src + 8) + hp_read32(ipv6->src + 12);
+				choice = fold;
+			}
+			__u32 choice_2;
+			if (!((multipath_fields >> 1) & 0x1)) {
+				choice_2 = 0;
+			} else {
+				__u32 fold = hp_read32(ipv6->dst) + hp_read32(ipv6->dst + 4) +
+					hp_read32(ipv6->dst + 8) + hp_read32(ipv6->dst + 12);
+				choice_2 = fold;
+			}
+			__u32 kind = !((multipath_fields >> 2) & 0x1) ?
+				0U : hp_read8(ipv6->next_header);
+			__u32 label = !((multipath_fields >> 3) & 0x1) ?
+				0U : hp_read24(ipv6->flow_label) & 0xfffff;
+			__u32 from = !((multipath_fields >> 4) & 0x1) ? 0U : ports >> 16;
+			__u32 to = !((multipath_fields >> 5) & 0x1) ? 0U : ports & 0xffff;
+			__u32 mixed = choice * GOLDEN_RATIO + choice_2;
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			__u32 one = flow_hash + ((kind << 20) | label);
+			__u32 other = (from << 16) | to;
+			__u32 mixed_2 = one * GOLDEN_RATIO + other;
+			__u32 flow_hash_2 = (mixed_2 ^ (mixed_2 >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash_2;
+		} else {
+			__u32 fold = hp_read32(ipv6->src) + hp_read32(ipv6->src + 4) +
+				hp_read32(ipv6->src + 8) + hp_read32(ipv6->src + 12);
+			__u32 operand = fold + (hp_read24(ipv6->flow_label) & 0xfffff);
+			__u32 fold_2 = hp_read32(ipv6->dst) + hp_read32(ipv6->dst + 4) +
+				hp_read32(ipv6->dst + 8) + hp_read32(ipv6->dst + 12);
+			__u32 mixed = operand * GOLDEN_RATIO + fold_2;
+			__u32 flow_hash = (mixed ^ (mixed >> 16)) * GOLDEN_RATIO;
+			hash = flow_hash;
+		}
+		__u32 flow = hash >> 24;
 
 		/* table Router.groups */
 		__u32 groups_entry = HP_FIND(groups,
@@ -1113,9 +1821,56 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
+	if (HP_RARELY(checks_gates)) {
+		/* unlikely */
+		/* control Gates */
+		__u32 tcp_flags = 0;
+		__u32 is_icmp_error = 0;
+		if (hp_read8(ipv6->next_header) == PROTOCOL_TCP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) -
+						     (payload_bytes - IPV6_BYTES - TCP_FLAGS_WORD));
+			tcp_flags = (word >> 16) & 0xff;
+		} else if (hp_read8(ipv6->next_header) == PROTOCOL_ICMP) {
+			__u32 word = hp_read_word_at(ctx,
+						     hp_length(ctx) - (payload_bytes - IPV6_BYTES));
+			__u32 kind = word >> 24;
+			is_icmp_error = (kind >= 3 && kind <= 5) || kind == 11 || kind == 12;
+		}
+
+		/* table Router.gates.ipv6_rules */
+		__u32 ipv6_rules_entry = HP_FIND(gates6,
+						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read32(forward_data->port) << 16) |
+						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
+						 ((__u64)multipath_is_spread << 3) |
+						 ((__u64)is_icmp_error << 2) |
+						 (__u64)(hp_read8(ipv6->next_header) >> 6),
+						 ((__u64)(hp_read8(ipv6->next_header) & 0x3f) << 58) |
+						 ((__u64)tcp_flags << 50) |
+						 (hp_read56(ipv6->src) >> 6),
+						 ((hp_read64(ipv6->src +
+							     6) & 0x3fffffffffffffff) << 2) |
+						 (__u64)(hp_read8(ipv6->src + 14) >> 6),
+						 ((hp_read64(ipv6->src +
+							     14 /* and dst */) & 0x3fffffffffffffff) << 2) |
+						 (__u64)(hp_read8(ipv6->dst + 6) >> 6),
+						 ((hp_read64(ipv6->dst +
+							     6) & 0x3fffffffffffffff) << 2) |
+						 (__u64)(hp_read8(ipv6->dst + 14) >> 6),
+						 (__u64)(hp_read16(ipv6->dst + 14) & 0x3fff) << 50);
+		if (HP_RARELY(HP_ACTION(gates6, ipv6_rules_entry) == GATES6_ACT_LEAVE_TO_STACK)) {
+			/* action leave_to_stack */
+			return hp_to_stack(HP_DATA(gates6, ipv6_rules_entry) & 0xff);
+		}
+		__u32 needed = hp_read8(ipv6->next_header) == PROTOCOL_TCP ?
+			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
+		if (HP_RARELY(hp_read16(ipv6->payload_length) < needed))
+			return hp_to_stack(REASON_INSPECTED);
+	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
+	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;

@@ -10,8 +10,11 @@ static const struct {
 	[LEAVE_TO_STACK] = { "leave_to_stack", 1 },
 	[LEAVE_TO_FIB] = { "leave_to_fib", 1 },
 	[RECEIVE] = { "receive", 3 },
+	[RECEIVE_GATED] = { "receive_gated", 3 },
+	[RECEIVE_VALIDATED] = { "receive_validated", 5 },
 	[VIA] = { "via", 1 },
 	[SPREAD] = { "spread", 1 },
+	[SPREAD_BY] = { "spread_by", 2 },
 	[ON_LINK] = { "on_link", 1 },
 	[FORWARD] = { "forward", 7 },
 	[NO_ACTION] = { "NoAction", 0 },
@@ -127,6 +130,21 @@ void role_remove(struct role *role, const uint8_t *key, unsigned int length)
 {
 	if (role->table)
 		hp_table_remove(role->table, key, length);
+}
+
+bool role_set_row(struct role *role, const struct hp_row *row, struct answer answer)
+{
+	uint8_t data[HP_MAX_DATA_BYTES];
+
+	if (!hp_table_set_row(role->table, row, encode(role, answer, data), data))
+		return true;
+	role->has_overflowed = true;
+	return false;
+}
+
+void role_remove_row(struct role *role, const struct hp_row *row)
+{
+	hp_table_set_row(role->table, row, 0, NULL);
 }
 
 void role_set_default(struct role *role, struct answer answer)

@@ -11,8 +11,11 @@ enum action {
 	LEAVE_TO_STACK,
 	LEAVE_TO_FIB,
 	RECEIVE,
+	RECEIVE_GATED,
+	RECEIVE_VALIDATED,
 	VIA,
 	SPREAD,
+	SPREAD_BY,
 	ON_LINK,
 	FORWARD,
 	NO_ACTION,
@@ -45,10 +48,16 @@ struct role {
 struct roles {
 	struct role interfaces, groups, next_hops, icmp_errors;
 	struct role sources[FAMILIES], locals[FAMILIES], routes[FAMILIES], neighbours[FAMILIES];
+	struct role gates[FAMILIES], reverse_paths;
 	const char *stale_use; /* the counter's symbol, or NULL */
 	size_t stale_use_number;
 	uint8_t reasons[REASON_COUNT];
 };
+
+/* gates.p4 names the fields. The two addresses follow. */
+#define GATE_KEY                                                              \
+	"ternary bit<16>, ternary bit<32>, ternary bit<12>, ternary bit<1>, " \
+	"ternary bit<1>, ternary bit<8>, ternary bit<8>, "
 
 /*
  * Each role's name, its member above, and what the compiler requires of its table: the key, and an
@@ -64,6 +73,10 @@ struct roles {
 	X(neighbours4, neighbours[IPV4], "exact bit<16>, exact bit<32>", via)            \
 	X(neighbours6, neighbours[IPV6], "exact bit<16>, exact bit<128>", via)           \
 	X(next_hops, next_hops, "exact bit<16>", forward)                                \
+	X(gates4, gates[IPV4], GATE_KEY "ternary bit<32>, ternary bit<32>", NoAction)    \
+	X(gates6, gates[IPV6], GATE_KEY "ternary bit<128>, ternary bit<128>", NoAction)  \
+	X(reverse_paths4, reverse_paths,                                                 \
+	  "exact bit<16>, exact bit<12>, exact bit<16>, exact bit<16>", NoAction)        \
 	X(locals4, locals[IPV4], "lpm bit<32>", NoAction)                                \
 	X(icmp_errors4, icmp_errors, "exact bit<32>", NoAction)
 
@@ -80,6 +93,9 @@ bool role_has(const struct role *role, enum action action);
  */
 bool role_set(struct role *role, const uint8_t *key, unsigned int length, struct answer answer);
 void role_remove(struct role *role, const uint8_t *key, unsigned int length);
+/* The same for a table with priorities. */
+bool role_set_row(struct role *role, const struct hp_row *row, struct answer answer);
+void role_remove_row(struct role *role, const struct hp_row *row);
 void role_set_default(struct role *role, struct answer answer);
 void role_abandon(struct role *role, const uint8_t *key, struct answer answer);
 void role_clear(struct role *role);

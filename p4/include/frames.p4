@@ -74,6 +74,7 @@ struct headers_t {
     ipv4_t     ipv4;
     ipv6_t     ipv6;
     bit<32>    payload_bytes;  // what the frame holds after its Ethernet header and tag
+    link_id_t  flow_link;      // 0, or the link by which its flow may come and bypass netfilter
 }
 
 @reject_to_stack
@@ -81,6 +82,7 @@ parser FrameParser(packet_in packet, out headers_t hdr) {
     state start {
         packet.extract(hdr.ethernet);
         hdr.payload_bytes = packet.length() - ETHERNET_BYTES;
+        hdr.flow_link = 0;
         transition select(hdr.ethernet.ether_type) {
             ETHERTYPE_IPV4: parse_ipv4;
             ETHERTYPE_IPV6: parse_ipv6;
@@ -108,6 +110,18 @@ parser FrameParser(packet_in packet, out headers_t hdr) {
         packet.extract(hdr.ipv6);
         transition accept;
     }
+}
+
+// Four bytes of what follows the IP header, which must have no options.
+bit<32> transport_word(in headers_t hdr, in bit<32> offset) {
+    bit<32> ip_bytes = hdr.ipv6.isValid() ? IPV6_BYTES : IPV4_BYTES;
+    return read_from_end(hdr.payload_bytes - ip_bytes - offset);
+}
+
+// How many bytes follow the IP header, without padding.
+bit<16> transport_bytes(in headers_t hdr) {
+    return hdr.ipv6.isValid() ? hdr.ipv6.payload_length
+                              : hdr.ipv4.total_length - (bit<16>)IPV4_BYTES;
 }
 
 // Fibonacci hashing: the top bits of the product depend on all bits of the input.

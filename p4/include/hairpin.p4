@@ -69,6 +69,10 @@ extern void pass_to_socket();
 // The Internet checksum of a header, struct or list; zero if `data` holds its right checksum.
 extern bit<16> internet_checksum<T>(in T data);
 
+// Four bytes of the packet as it came, which start `distance` bytes before its end; zero if they
+// are not all among its first 256. It spares the parser what few packets need. Not on a card.
+extern bit<32> read_from_end(in bit<32> distance);
+
 // ---- Tables that follow Linux ----
 //
 // hairpind fills each table that is annotated @linux("ROLE"). Its name and its key expressions
@@ -76,12 +80,15 @@ extern bit<16> internet_checksum<T>(in T data);
 // lists leave_to_stack. Only next_hops and one of the route tables are needed.
 //
 // ROLE         key                                   actions
-// interfaces   port_t, vlan_t, bool (IPv6): exact    receive
+// interfaces   port_t, vlan_t, bool (IPv6): exact    receive, [receive_gated], [receive_validated]
 // sources4/6   address: lpm                          NoAction
-// routes4/6    address: lpm                          via, [spread], [on_link], [leave_to_fib]
+// routes4/6    address: lpm                          via, [spread], [spread_by], [on_link],
+//                                                    [leave_to_fib]
 // groups       group_id_t, flow_t: exact             via
 // neighbours4/6  link_id_t, address: exact           via
 // next_hops    next_hop_id_t: exact                  forward, [leave_to_fib]
+// gates4/6     see gates.p4                          NoAction
+// reverse_paths4  route_t's three, link_id_t: exact  NoAction
 // locals4      address: lpm                          NoAction
 // icmp_errors4 port_t: exact                         NoAction
 //
@@ -90,7 +97,9 @@ extern bit<16> internet_checksum<T>(in T data);
 // a port that is that table's only entry; Linux sends those that are passed or handed on.
 // Unlike the others, these two stay in use, as they last were, if the daemon dies.
 //
-// An action in brackets may be left out; the routes that need it are then handed on.
+// An action in brackets may be left out; the traffic that needs it is then handed on. So is all
+// that gates4/6 or reverse_paths4 would have judged, if the program lacks the table. Without
+// spread_by, spread serves every hash policy.
 
 typedef bit<32> port_t;
 typedef bit<12> vlan_t;          // 0 is untagged
@@ -99,11 +108,25 @@ typedef bit<16> link_id_t;       // names one of Linux's interfaces: a port and 
 typedef bit<16> next_hop_id_t;
 typedef bit<12> group_id_t;
 typedef bit<8>  flow_t;          // any hash that is the same for all packets of a flow
+typedef bit<7>  hash_fields_t;   // as Linux's fib_multipath_hash_fields; bit 6 is any inner field
 
 struct interface_t {
     mac_t     mac;
     link_id_t link;
     bool      inspects;          // Linux may look past the IP header: conntrack, an NDP proxy
+}
+
+// What the program must still ask about a packet before it sends it.
+struct ingress_checks_t {
+    bool      gates;             // gates4/6
+    bool      rp_filter;         // reverse_paths4, with the route of the source and return_link
+    link_id_t return_link;       // 0 if any will do
+}
+
+struct multipath_t {
+    bool          is_spread;
+    bool          has_policy;    // fib_multipath_hash_policy is not 0
+    hash_fields_t fields;
 }
 
 struct route_t {
@@ -129,9 +152,27 @@ action receive(out interface_t interface, mac_t mac, link_id_t link, bool inspec
     interface = { mac, link, inspects };
 }
 
+action receive_gated(out interface_t interface, inout ingress_checks_t checks, mac_t mac,
+                     link_id_t link, bool inspects) {
+    interface = { mac, link, inspects };
+    checks.gates = true;
+}
+
+action receive_validated(out interface_t interface, inout ingress_checks_t checks, mac_t mac,
+                         link_id_t link, bool inspects, bool gates, link_id_t return_link) {
+    interface = { mac, link, inspects };
+    checks = { gates, true, return_link };
+}
+
 action via(inout route_t route, next_hop_id_t next_hop) { route.next_hop = next_hop; }
 action spread(inout route_t route, group_id_t group)    { route.group = group; }
 action on_link(inout route_t route, link_id_t link)     { route.link = link; }
+
+action spread_by(inout route_t route, inout multipath_t multipath, group_id_t group,
+                 hash_fields_t fields) {
+    route.group = group;
+    multipath = { true, true, fields };
+}
 
 action forward(out next_hop_t hop, mac_t dst_mac, mac_t src_mac, port_t port, vlan_t vlan,
                bit<16> mtu, link_id_t redirects_on, bool stale) {

@@ -6,6 +6,8 @@
 #include <xdp_model.p4>
 #include <hairpin.p4>
 #include <frames.p4>
+#include <gates.p4>
+#include <multipath.p4>
 
 // Linux trims what follows a packet. Padding may stay, or every bare TCP ACK would be slow.
 bool fills_frame(in bit<32> length, in bit<32> payload_bytes) {
@@ -31,15 +33,20 @@ void require_hop(in bit<8> hops_left) {
 
 // Checks an IPv4 header, counts the hop and finds the route.
 control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
-                  inout route_t route, out bool multipath) {
+                  in ingress_checks_t checks, out route_t route, inout multipath_t multipath) {
+    bool    is_reverse = false;  // whether the route is that of the source
+    route_t found = { 0, 0, 0 };
+
     // hairpin.p4's actions, for a packet that is to be forwarded and so may have expired.
     @name("leave_to_fib") action ask_fib(reason_t reason) {
         require_hop(ip.ttl);
+        if (is_reverse)
+            to_stack(reason_t.rp_filter);
         to_fib(reason);
     }
 
-    @name("leave_to_stack") action unresolved(reason_t reason) {
-        to_stack(ip.ttl <= 1 ? reason_t.ttl_expired : reason);
+    @name("leave_to_stack") action leave(in bool has_better, in reason_t better, reason_t reason) {
+        to_stack(has_better ? better : reason);
     }
 
     @linux("sources4") table sources {
@@ -50,16 +57,31 @@ control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
     }
 
     @linux("routes4") table routes {
-        key = { ip.dst: lpm; }
-        actions = { via(route); spread(route); on_link(route); ask_fib; leave_to_stack; }
-        default_action = leave_to_stack(reason_t.no_route);
+        key = { (is_reverse ? ip.src : ip.dst): lpm @name("ip.dst"); }
+        actions = {
+            via(found); spread(found); on_link(found); ask_fib;
+            leave(is_reverse, reason_t.rp_filter); spread_by(found, multipath);
+        }
+        default_action = leave(is_reverse, reason_t.rp_filter, reason_t.no_route);
         size = 2000000;
     }
 
     @linux("neighbours4") table neighbours {
-        key = { route.link: exact; ip.dst: exact; }
-        actions = { via(route); unresolved; }
-        const default_action = unresolved(reason_t.no_neighbour);
+        key = { found.link: exact @name("route.link"); ip.dst: exact; }
+        actions = { via(found); leave(ip.ttl <= 1, reason_t.ttl_expired); }
+        const default_action = leave(ip.ttl <= 1, reason_t.ttl_expired, reason_t.no_neighbour);
+        size = 32768;
+    }
+
+    @linux("reverse_paths4") table reverse_paths {
+        key = {
+            found.next_hop:     exact;
+            found.group:        exact;
+            found.link:         exact;
+            checks.return_link: exact;
+        }
+        actions = { NoAction; leave_to_stack; }
+        const default_action = leave_to_stack(reason_t.rp_filter);
         size = 32768;
     }
 
@@ -77,12 +99,21 @@ control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
             to_stack(reason_t.inspected);
         sources.apply();
 
-        multipath = false;
         switch (routes.apply().action_run) {
-            spread:  { multipath = true; }
+            spread:  { multipath.is_spread = true; }
             on_link: { neighbours.apply(); }
         }
+        route = found;
         require_hop(ip.ttl);
+
+        if (checks.rp_filter) @unlikely {
+            is_reverse = true;
+            found = { 0, 0, 0 };
+            multipath_t of_destination = multipath;
+            routes.apply();
+            reverse_paths.apply();
+            multipath = of_destination;
+        }
 
         // Linux carries one step early, so that a checksum of 0xfeff becomes 0, not 0xffff.
         ip.ttl = ip.ttl - 1;
@@ -92,7 +123,7 @@ control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
 
 // The same for IPv6.
 control RouteIPv6(inout ipv6_t ip, in bit<32> payload_bytes, in bool inspects,
-                  inout route_t route, out bool multipath) {
+                  inout route_t route, inout multipath_t multipath) {
     @name("leave_to_fib") action ask_fib(reason_t reason) {
         require_hop(ip.hop_limit);
         to_fib(reason);
@@ -111,7 +142,10 @@ control RouteIPv6(inout ipv6_t ip, in bit<32> payload_bytes, in bool inspects,
 
     @linux("routes6") table routes {
         key = { ip.dst: lpm; }
-        actions = { via(route); spread(route); on_link(route); ask_fib; leave_to_stack; }
+        actions = {
+            via(route); spread(route); on_link(route); ask_fib; leave_to_stack;
+            spread_by(route, multipath);
+        }
         default_action = leave_to_stack(reason_t.no_route);
         size = 300000;
     }
@@ -147,9 +181,8 @@ control RouteIPv6(inout ipv6_t ip, in bit<32> payload_bytes, in bool inspects,
         }
         sources.apply();
 
-        multipath = false;
         switch (routes.apply().action_run) {
-            spread:  { multipath = true; }
+            spread:  { multipath.is_spread = true; }
             on_link: { neighbours.apply(); }
         }
         require_hop(ip.hop_limit);
@@ -161,14 +194,16 @@ control RouteIPv6(inout ipv6_t ip, in bit<32> payload_bytes, in bool inspects,
 control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
     RouteIPv4() ipv4;
     RouteIPv6() ipv6;
+    Gates() gates;
     @linux("stale_use") CounterArray(65536, false) stale_use;
 
-    vlan_t      vlan;
-    interface_t ingress;
-    route_t     route = { 0, 0, 0 };
-    bool        multipath = false;
-    flow_t      flow;
-    next_hop_t  hop;
+    vlan_t           vlan;
+    interface_t      ingress;
+    ingress_checks_t checks = { false, false, 0 };
+    route_t          route = { 0, 0, 0 };
+    multipath_t      multipath = { false, false, 0 };
+    flow_t           flow;
+    next_hop_t       hop;
 
     @linux("interfaces") table interfaces {
         key = {
@@ -176,7 +211,10 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
             vlan:               exact;
             hdr.ipv6.isValid(): exact @name("is_ipv6");
         }
-        actions = { receive(ingress); leave_to_stack; }
+        actions = {
+            receive(ingress); leave_to_stack;
+            receive_gated(ingress, checks); receive_validated(ingress, checks);
+        }
         default_action = leave_to_stack(reason_t.unknown_interface);
         size = 32768;
     }
@@ -214,25 +252,35 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
         interfaces.apply();
         if (hdr.ethernet.dst != ingress.mac)
             to_stack(reason_t.foreign_mac);
+        if (hdr.flow_link != 0 && hdr.flow_link != ingress.link)
+            to_stack(reason_t.firewall);
 
         bit<32> length;
         if (hdr.ipv6.isValid()) {
+            if (checks.rp_filter)  // Linux has none for IPv6
+                to_stack(reason_t.rp_filter);
             ipv6.apply(hdr.ipv6, hdr.payload_bytes, ingress.inspects, route, multipath);
             length = IPV6_BYTES + (bit<32>)hdr.ipv6.payload_length;
         } else {
-            ipv4.apply(hdr.ipv4, hdr.payload_bytes, ingress.inspects, route, multipath);
+            ipv4.apply(hdr.ipv4, hdr.payload_bytes, ingress.inspects, checks, route, multipath);
             length = (bit<32>)hdr.ipv4.total_length;
         }
 
-        if (multipath) {
-            bit<32> hash = hdr.ipv6.isValid()
-                ? flow_hash(fold(hdr.ipv6.src) + (bit<32>)hdr.ipv6.flow_label, fold(hdr.ipv6.dst))
-                : flow_hash(hdr.ipv4.src, hdr.ipv4.dst);
+        if (multipath.is_spread) {
+            bit<32> hash;
+            if (multipath.has_policy)
+                hash = hash_by_policy(hdr, multipath.fields);
+            else
+                hash = hash_by_addresses(hdr);
             flow = hash[31:24];
             groups.apply();
         }
 
         next_hops.apply();
+        // Linux may have given a multipath flow another next hop, and translated it for that one.
+        if (checks.gates && (hdr.flow_link == 0 || multipath.is_spread)) @unlikely {
+            gates.apply(hdr, ingress.link, hop, multipath.is_spread);
+        }
         if (length > (bit<32>)hop.mtu)
             to_stack(reason_t.too_big);
         if (hop.redirects_on == ingress.link)

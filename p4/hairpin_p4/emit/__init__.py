@@ -32,6 +32,7 @@ _HEADERS = {
     **dict.fromkeys(
         ("payload_sum", "payload_xor", "payload_crc", "payload_custom_crc"), "payload.h"
     ),
+    "read_word_at": "unparsed.h",
     "shorter": "truncation.h",
     "digest_is_heard": "digests.h",
     "log_is_heard": "logs.h",

@@ -85,10 +85,15 @@ def _if(statement: s.If, depth: int) -> Iterator[str]:
 def _condition(branch: s.If) -> str:
     """Handing on is slow in any case, so the code is laid out for the packets that stay."""
     text = c_expression(branch.condition)
-    then, otherwise = _hands_on(branch.then), _hands_on(branch.otherwise)
+    then, otherwise = _is_rare(branch.then), _is_rare(branch.otherwise)
     if then == otherwise or isinstance(branch.condition, Lacks):
         return text
     return f"HP_RARELY({text})" if then else f"HP_USUALLY({text})"
+
+
+def _is_rare(body: list[s.Statement]) -> bool:
+    is_unlikely = any(isinstance(first, s.Hint) and not first.is_likely for first in body[:1])
+    return is_unlikely or _hands_on(body)
 
 
 def _hands_on(body: list[s.Statement]) -> bool:

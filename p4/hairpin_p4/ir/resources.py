@@ -126,6 +126,11 @@ class Table:
         return sum(key.width for key in self.keys)
 
     @property
+    def is_only_on_host(self) -> bool:
+        """Few routers need these, and on a card their code would take the room of what all need."""
+        return self.role in ("gates4", "gates6", "reverse_paths4")
+
+    @property
     def has_priorities(self) -> bool:
         return any(key.match_kind not in ("exact", "lpm") for key in self.keys)
 

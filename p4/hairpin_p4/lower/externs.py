@@ -6,7 +6,7 @@ from hairpin_abi import NEXT_HOP_COUNT
 
 from ..check import tree, types
 from ..ir import build
-from ..ir.expressions import Const, Expression, Input
+from ..ir.expressions import Const, Expression, Input, Query
 from ..ir.resources import Counter
 from ..ir.statements import Count, Effect, HandOn
 from ..source import ProgramError
@@ -57,6 +57,12 @@ class Externs:
 
     def hand_on(self, tier: Tier, reason: Expression) -> None:
         self._out.add(HandOn(self._out.span, tier, reason))
+
+    def read_from_end(self, call: tree.Call) -> Value:
+        """For an architecture whose controls all run on the frame that XDP was given."""
+        offset = build.binary("-", Input(32, "length"), *self._scalars(call))
+        word = Query(32, "read_word_at", None, (Input(64, "context"), offset))
+        return self._out.copy("word", word)
 
     def _report(self, _call: tree.Call) -> Value:
         self._out.add(Effect(self._out.span, "report", None, (Input(64, "context"),)))

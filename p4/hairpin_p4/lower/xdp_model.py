@@ -15,6 +15,7 @@ def lower_xdp(model: Architecture, name: str) -> s.Pipeline:
     packet = model.parse("p", _rejecting(model, "p"), headers)
     commits = Commits(model, headers)
     model.diversions.offer()
+    model.code.handlers["read_from_end"] = model.externs.read_from_end
     model.apply("s", headers, Composite({"input_port": Input(32, "port")}), output)
     del model.code.handlers["commit"]
 

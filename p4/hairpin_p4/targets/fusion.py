@@ -205,6 +205,8 @@ class _Walk:
                     states = self._repeat(statement, states)
                 case s.HandOn() | s.Finish():
                     states = []
+                case s.Lookup(table=table) if table.is_only_on_host:
+                    states = []
                 case s.Conclude():
                     self._reach(statement, states)
                     states = []

@@ -113,7 +113,7 @@ def whole_data_bytes(table: Table) -> int:
 
 def forms(table: Table, card: Card) -> list[Held]:
     """The better first."""
-    if not is_stateless(table):
+    if not is_stateless(table) or table.is_only_on_host:
         return []
     profile, key_bytes = card.profile, -(-table.key_width // 32) * WORD_BYTES
     tagged, found = key_bytes + WORD_BYTES, []

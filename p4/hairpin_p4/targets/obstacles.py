@@ -92,6 +92,8 @@ def _problems_of_value(value: Expression, placement: Placement) -> Iterator[tupl
             yield "the card cannot change a CRC's parameters", "use crc16 or crc32"
         case Query(function="payload_sum" | "payload_xor" | "payload_crc"):
             yield "the card cannot loop over the payload", "update the checksum incrementally"
+        case Query(function="read_word_at"):
+            yield "the card reads only what the parser has found", _ON_SLOW_PATHS
         case Query(function="digest_is_heard"):
             yield "the card cannot send a digest", "do it only on paths that may be slow"
         case Query(function="log_is_heard"):

@@ -99,6 +99,11 @@ class Placement:
 
     def refusal(self, table: Table) -> tuple[str, str]:
         """Why the card does not hold a table, and what the user can do."""
+        if table.is_only_on_host:
+            return (
+                f"only the host holds {table.name}",
+                "nothing, unless Linux has firewall rules or rp_filter for this traffic",
+            )
         if table.counter:
             return (
                 f"the card cannot share {table.counter}",
