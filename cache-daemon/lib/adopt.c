@@ -47,6 +47,7 @@ json_t *hp_state_adopt(struct hp_program *program, const char *path)
 	hp_adopt_profiles(adoption);
 	hp_adopt_tables(adoption);
 	hp_adopt_arrays(adoption);
+	hp_adopt_lru_tables(adoption);
 	for (size_t i = 0; i < program->table_count; i++)
 		hp_table_settle(&program->tables[i]);
 	program->adoption = adoption;

@@ -39,6 +39,7 @@ int hp_adoption_put(struct hp_adoption *adoption, size_t table, const void *key,
 void hp_adopt_profiles(struct hp_adoption *adoption);
 void hp_adopt_tables(struct hp_adoption *adoption);
 void hp_adopt_arrays(struct hp_adoption *adoption);
+void hp_adopt_lru_tables(struct hp_adoption *adoption);
 
 /* Once the old program gets no more packets, add its counts to the new one's. */
 void hp_adopt_counts(struct hp_adoption *adoption);

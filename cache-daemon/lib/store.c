@@ -123,23 +123,29 @@ bool hp_store_is_wasteful(const struct hp_store *store)
 	return store->file.size > 2 * store->rewritten_size + LEAST_WASTE;
 }
 
+static void add_map_id(json_t *ids, const struct hp_program *program, const char *name)
+{
+	struct bpf_map_info info = { 0 };
+	uint32_t size = sizeof(info);
+
+	if (name && !bpf_obj_get_info_by_fd(hp_program_map(program, name), &info, &size))
+		json_object_set_new(ids, name, json_integer(info.id));
+}
+
 static json_t *map_ids(const struct hp_program *program)
 {
-	static const char *const sections[] = { HP_TABLES_SECTION, HP_LOCKS_SECTION };
 	const struct hp_schema *schema = &program->contents.schema;
-	size_t count = schema->counter_count + schema->array_count;
-	json_t *ids = json_object();
+	json_t *ids = json_object(), *table;
+	size_t i;
 
-	for (size_t i = 0; i < count + ARRAY_SIZE(sections); i++) {
-		const char *name = i < schema->counter_count ? schema->counters[i].symbol :
-				   i < count ? schema->arrays[i - schema->counter_count].symbol :
-					       sections[i - count];
-		struct bpf_map_info info = { 0 };
-		uint32_t size = sizeof(info);
-
-		if (!bpf_obj_get_info_by_fd(hp_program_map(program, name), &info, &size))
-			json_object_set_new(ids, name, json_integer(info.id));
-	}
+	for (i = 0; i < schema->counter_count; i++)
+		add_map_id(ids, program, schema->counters[i].symbol);
+	for (i = 0; i < schema->array_count; i++)
+		add_map_id(ids, program, schema->arrays[i].symbol);
+	json_array_foreach(json_object_get(program->manifest, "lru_tables"), i, table)
+		add_map_id(ids, program, json_string_value(json_object_get(table, "symbol")));
+	add_map_id(ids, program, HP_TABLES_SECTION);
+	add_map_id(ids, program, HP_LOCKS_SECTION);
 	return ids;
 }
 

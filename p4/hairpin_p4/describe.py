@@ -6,7 +6,7 @@ from typing import cast
 from hairpin_abi import HP_GROUP_ACTION, HP_MANIFEST_VERSION, HP_MEMBER_ACTION
 
 from . import manifest, structures
-from .ir.resources import Action, Choice, Entry, Profile, Table
+from .ir.resources import Action, Choice, Entry, LruTable, Profile, Table
 from .ir.statements import Pipeline
 from .manifest import Manifest, pack
 from .targets.card_manifest import describe_card
@@ -56,6 +56,18 @@ def describe(pipeline: Pipeline, placement: Placement | None = None) -> Manifest
                 "card_counter": card_counters.get(each),
             }
             for each in pipeline.registers
+            if not isinstance(each, LruTable)
+        ],
+        "lru_tables": [
+            {
+                "name": table.name,
+                "symbol": table.identifier,
+                "size": table.size,
+                "key_width": table.key_width,
+                "width": table.width,
+            }
+            for table in pipeline.registers
+            if isinstance(table, LruTable)
         ],
         "crcs": [
             {

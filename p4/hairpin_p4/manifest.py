@@ -172,6 +172,11 @@ class Register(Resource):
     card_counter: int | None
 
 
+class LruTable(Resource):
+    key_width: int
+    width: int
+
+
 class Crc(Named):
     """In the C, `symbol` is the map of its parameters, and `variable` has its tables."""
 
@@ -257,6 +262,7 @@ class Manifest(Named):
     profiles: NotRequired[list[Profile]]
     counters: list[Counter]
     registers: list[Register]
+    lru_tables: NotRequired[list[LruTable]]
     crcs: list[Crc]
     digests: list[Digest]
     logs: list[Log]

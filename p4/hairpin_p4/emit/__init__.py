@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..general import generalise
 from ..ir import statements as s
-from ..ir.resources import CardMap, Counter, Register
+from ..ir.resources import CardMap, Counter, LruTable, Register
 from .entries import c_actions
 from .functions import Functions
 from .general import c_general
@@ -23,6 +23,7 @@ _LEGEND = """\
 _HEADERS = {
     "sample": "sampling.h",
     "lock": "locks.h",
+    "lru_lookup": "lru.h",
     "meter_execute": "meters.h",
     "meter_in_record": "meters.h",
     "pass_to_cpu": "cpus.h",
@@ -75,6 +76,7 @@ def _host_program(
     called = {call.function for call in s.calls(pipeline.all_code)}
     called |= {"sample"} if samples else set()
     called |= {"lock"} if pipeline.locks else set()
+    called |= {"lru_lookup" for table in pipeline.registers if isinstance(table, LruTable)}
     called |= {"crc"} if pipeline.crcs else set()
     headers = [*headers, *(header for name, header in _HEADERS.items() if name in called)]
     parts: list[Iterable[str]] = [
@@ -137,5 +139,10 @@ def _counter(counter: Counter) -> Iterator[str]:
 
 
 def _register(register: Register) -> Iterator[str]:
-    yield c_comment(f"register {register.name}")
-    yield f"HP_REGISTER({register.identifier}, {register.size}, {register.words});"
+    name, size, words = register.identifier, register.size, register.words
+    if isinstance(register, LruTable):
+        yield c_comment(f"LruTable {register.name}")
+        yield f"HP_LRU_TABLE({name}, {size}, {-(-register.key_width // 64)}, {words});"
+    else:
+        yield c_comment(f"register {register.name}")
+        yield f"HP_REGISTER({name}, {size}, {words});"

@@ -173,6 +173,13 @@ class Register:
 
 
 @dataclass(eq=False)
+class LruTable(Register):
+    """A register whose elements go by a key, and are evicted when it is full."""
+
+    key_width: int = field(kw_only=True)
+
+
+@dataclass(eq=False)
 class CustomCrc:
     """A CRC whose parameters the control plane can set. It gets its name when lowering ends."""
 

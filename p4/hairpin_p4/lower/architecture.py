@@ -11,6 +11,7 @@ from .calls import Arguments
 from .code import Lowerer
 from .diversions import Diversions
 from .externs import Externs
+from .lru_tables import LruTables
 from .packet_in import PacketIn
 from .packet_out import PacketOut
 from .tables import Tables
@@ -27,7 +28,7 @@ class Architecture:
         self.out = Writer(Names(), program.main.span)
         self.code = Lowerer(program, self.out, Trace(self.out) if traced else None)
         self.tables, self.externs = Tables(self.code), Externs(self.code)
-        self.diversions = Diversions(self.code)
+        self.diversions, self._lru_tables = Diversions(self.code), LruTables(self.code)
         self.code.handlers["control.apply"] = self._apply_control
         self.reasons = program.enums["reason_t"].members if "reason_t" in program.enums else {}
         self._package = self.code.calls.instantiate(program.main.value, "main")
@@ -78,6 +79,7 @@ class Architecture:
         roles.check_program(tables)
         span, counters = self.program.main.span, self.externs.counters
         pipeline = Pipeline(name, span, out.names, tables, counters, self.reasons, out.body)
+        pipeline.registers += self._lru_tables.all
         pipeline.warnings = self.code.warnings
         pipeline.events = self.code.trace.events if self.code.trace else []
         return pipeline

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..ir import build, stages
 from ..ir import statements as s
 from ..ir.expressions import Const, DefaultWord, Expression, Input, Op, Query, Record
-from ..ir.resources import CustomCrc, Lock, Register, Table
+from ..ir.resources import CustomCrc, Lock, LruTable, Register, Table
 from ..source import Span
 from .placement import Placement
 
@@ -59,6 +59,8 @@ def _problems(statement: s.Statement, placement: Placement) -> Iterator[tuple[st
                 "the card runs only the rounds of a loop, and the indexes, that can be unrolled",
                 "nothing, unless many packets need more",
             )
+        case s.Effect(map=LruTable()) | s.Assign(value=Query(map=LruTable())):
+            yield "the card cannot share an LruTable", "use it only on paths that may be slow"
         case s.Effect(map=Register()):
             yield _NO_REGISTERS
         case s.Effect(function="report"):
