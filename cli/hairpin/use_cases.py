@@ -32,6 +32,9 @@ def balance(
 ) -> None:
     """Set all back ends of one of the running balancer's services.
 
+    Weight 0 drains a back end: if the balancer was started with -D CONNECTIONS=N, it keeps its
+    connections and gets no new ones.
+
     Example: sudo hairpin balance 203.0.113.10:80 192.0.2.11 192.0.2.12=3 --source 192.0.2.1
     """
     if remove == bool(back_ends):

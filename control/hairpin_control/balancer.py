@@ -20,6 +20,9 @@ MAX_WEIGHT = 100
 Address = IPv4Address | IPv6Address
 
 _LISTED = ("services4", "services6", "back_ends")
+_NUMBERS = "back_end_numbers"
+"""Only a balancer that remembers connections has this table."""
+_IPV4_MAPPED = 0xFFFF << 32
 _TRIES = 20
 _PROTOCOLS = {"tcp": 6, "udp": 17}
 _SERVICE = re.compile(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})(?:/(tcp|udp))?", re.IGNORECASE)
@@ -72,12 +75,15 @@ class Balancer:
     def set(
         self, service: Service, weights: dict[Address, int], sources: Sequence[Address], mtu: int
     ) -> None:
-        """All of it or none. Meanwhile each packet finds an old back end or a new one."""
-        weights = {address: weight for address, weight in weights.items() if weight}
-        if not 0 < len(weights) <= MAX_BACK_ENDS:
+        """All of it or none. Meanwhile each packet finds an old back end or a new one.
+
+        If the balancer remembers connections, a back end of weight 0 keeps those that it has.
+        """
+        if not 0 < sum(map(bool, weights.values())) <= MAX_BACK_ENDS:
             raise HairpinError(f"a service has from 1 to {MAX_BACK_ENDS:,} back ends with a weight")
         source_of: dict[int, Address] = {source.version: source for source in sources}
-        if lacking := {address.version for address in weights} - source_of.keys():
+        families = {address.version for address, weight in weights.items() if weight}
+        if lacking := families - source_of.keys():
             raise HairpinError(f"the tunnels need an IPv{min(lacking)} address: give --source")
         self._commit(lambda tables: tables.setting(service, weights, source_of, mtu))
 
@@ -104,7 +110,9 @@ class _Tables:
             raise HairpinError(f"the program is {program['program']}, and not the balancer")
         keys = ask("describe", table="slots")["keys"]
         self._services, self._slots = (1 << key["width"] for key in keys)
-        self._listings = {name: list_table(ask, name) for name in _LISTED}
+        self._remembers = _NUMBERS in names
+        listed = (*_LISTED, _NUMBERS) if self._remembers else _LISTED
+        self._listings = {name: list_table(ask, name) for name in listed}
         self.revisions = {name: listing["revision"] for name, listing in self._listings.items()}
 
     def setting(
@@ -112,12 +120,14 @@ class _Tables:
     ) -> Iterator[Change]:
         number = self._number(service)
         old = self._back_ends(number)
-        spare = (at for at in count() if at not in old.values())
-        new = {address: old[address] if address in old else next(spare) for address in weights}
-        for address, at in new.items():
+        draining = [address for address in old if self._remembers and weights.get(address) == 0]
+        weights = {address: weight for address, weight in weights.items() if weight}
+        new = _numbered([*weights, *draining], old)
+        for address in weights:
             tunnel = {"source": sources[address.version], "address": address}
-            key = {"service": number, "back_end": at}
+            key = {"service": number, "back_end": new[address]}
             yield entries.addition("back_ends", key, f"in_ipv{address.version}", tunnel)
+        yield from self._renumbering(number, new)
         numbers = {str(address): at for address, at in new.items()}
         owners = share_slots({str(at): weight for at, weight in weights.items()}, self._slots)
         for slot, owner in enumerate(owners):
@@ -128,8 +138,23 @@ class _Tables:
     def removal(self, service: Service) -> list[Change]:
         if (number := self._numbers().get(service)) is None:
             raise HairpinError("there is no such service")
-        back_ends = self._back_ends(number).values()
-        return [entries.removal(*service.entry), *_removals(number, back_ends)]
+        back_ends = _removals(number, self._back_ends(number).values())
+        return [entries.removal(*service.entry), *self._renumbering(number, {}), *back_ends]
+
+    def _renumbering(self, service: int, back_ends: dict[Address, int]) -> Iterator[Change]:
+        """Lets remembered connections reach these back ends, and no others."""
+        if not self._remembers:
+            return
+        numbers = {
+            int(address) | (_IPV4_MAPPED if address.version == 4 else 0): number
+            for address, number in back_ends.items()
+        }
+        for address, number in numbers.items():
+            key: dict[str, Key] = {"service": service, "address": address}
+            yield entries.addition(_NUMBERS, key, "pick", {"number": number})
+        for listed, _, _ in self._listed(_NUMBERS):
+            if listed["service"] == service and listed["address"] not in numbers:
+                yield entries.removal(_NUMBERS, listed)
 
     def _numbers(self) -> dict[Service, int]:
         names = {number: name for name, number in _PROTOCOLS.items()}
@@ -163,6 +188,14 @@ class _Tables:
 
         for entry in self._listings[table]["entries"]:
             yield numbers(entry["keys"]), entry["action"].rpartition(".")[2], numbers(entry["data"])
+
+
+def _numbered(back_ends: list[Address], old: dict[Address, int]) -> dict[Address, int]:
+    """A newcomer takes no number that is in use, as packets may still reach that by a slot."""
+    if len(back_ends) > MAX_BACK_ENDS:
+        raise HairpinError(f"a service has at most {MAX_BACK_ENDS:,} back ends, draining or not")
+    spare = (number for number in count() if number not in old.values())
+    return {address: old[address] if address in old else next(spare) for address in back_ends}
 
 
 def _removals(service: int, back_ends: Iterable[int]) -> list[Change]:

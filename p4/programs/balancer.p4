@@ -1,8 +1,9 @@
 // A layer-4 load balancer. It wraps a service's packets in IPv4 or IPv6 for one of its back ends,
 // which answers the client directly, and sends them back to the router that they came from.
 //
-// It keeps no state: a flow's hash names a slot, and `hairpin balance` shares the slots out by
-// Maglev hashing, so that few flows move when a back end comes or goes.
+// A flow's hash names a slot, and `hairpin balance` shares the slots out by Maglev hashing, so that
+// few flows move when a back end comes or goes. With -D CONNECTIONS=N, the balancer also remembers
+// the back ends of N connections, and those do not move at all.
 //
 // Path MTU discovery works both ways. An ICMP error about a back end's answer goes to that back
 // end, and a client is told if its packet would be too big once wrapped.
@@ -10,6 +11,16 @@
 #include <xdp_model.p4>
 #include <transport.p4>
 #include <icmp.p4>
+#include <lru.p4>
+
+#if CONNECTIONS && (CONNECTIONS < 1024 || CONNECTIONS > 16777216)
+#error "CONNECTIONS must be from 1024 to 16777216, as in -D CONNECTIONS=1000000"
+#endif
+
+// UDP has no SYN, so only silence ends a flow.
+#ifndef UDP_TIMEOUT_MS
+#define UDP_TIMEOUT_MS 30000
+#endif
 
 typedef bit<5>  service_t;
 typedef bit<14> slot_t;
@@ -27,6 +38,19 @@ struct connection_t {
     ports_t ports;
 }
 
+// What the table of connections needs to know of a packet.
+struct tracking_t {
+    bit<128> client;
+    bool     is_syn;
+    bool     is_error;
+}
+
+struct connection_key_t { service_t service; bit<16> port; bit<128> client; }
+
+// TCP's header as far as its flags, alone and behind an IPv6 extension header.
+struct tcp_flags_t          { bit<107> before; bit<1> ack; bit<2> between; bit<1> syn; bit<1> fin; }
+struct extended_tcp_flags_t { extension_t extension; tcp_flags_t tcp; }
+
 // The start of a long packet's payload. An error quotes some of it, and overwrites the rest.
 header payload_t { bit<64> quoted; bit<384> rest; }
 
@@ -43,6 +67,7 @@ struct tunnelled_t {
     packet_t     inner;
     payload_t    payload;
     connection_t connection;
+    tracking_t   tracking;
     ipv4_t       ipv4;
     ipv6_t       ipv6;
     too_big_t    too_big;
@@ -66,6 +91,7 @@ parser BalancerParser(packet_in packet, out tunnelled_t hdr) {
 
     state ipv4 {
         hdr.connection.client = hdr.inner.frame.ipv4.src;
+        hdr.tracking = { (bit<128>)hdr.inner.frame.ipv4.src, false, false };
         transition select(hdr.inner.frame.ipv4.protocol, hdr.inner.frame.ipv4.ihl) {
             (PROTOCOL_ICMP, 5): icmp4;
             default:            by_length;
@@ -74,6 +100,7 @@ parser BalancerParser(packet_in packet, out tunnelled_t hdr) {
 
     state ipv6 {
         hdr.connection.client = fold(hdr.inner.frame.ipv6.src);
+        hdr.tracking = { hdr.inner.frame.ipv6.src, false, false };
         transition select(hdr.inner.frame.ipv6.next_header) {
             IPV6_ICMP: icmp6;
             default:   by_length;
@@ -81,6 +108,16 @@ parser BalancerParser(packet_in packet, out tunnelled_t hdr) {
     }
 
     state by_length {
+#if CONNECTIONS
+        if (hdr.connection.protocol == PROTOCOL_TCP) {
+            tcp_flags_t tcp;
+            if (hdr.inner.frame.ipv6.isValid() && hdr.inner.frame.ipv6.next_header != PROTOCOL_TCP)
+                tcp = packet.lookahead<extended_tcp_flags_t>().tcp;
+            else
+                tcp = packet.lookahead<tcp_flags_t>();
+            hdr.tracking.is_syn = tcp.syn == 1 && tcp.ack == 0;
+        }
+#endif
         transition select(packet.length() >= LONG_FRAME_BYTES) {
             true:  payload;
             false: accept;
@@ -114,6 +151,7 @@ parser BalancerParser(packet_in packet, out tunnelled_t hdr) {
         if (about.ip.ihl != 5 || about.ip.fragment_offset != 0)
             to_stack(reason_t.inspected);
         hdr.connection = { about.ip.dst, about.ip.protocol, { about.ports.dst, about.ports.src } };
+        hdr.tracking = { (bit<128>)about.ip.dst, false, true };
         transition accept;
     }
 
@@ -121,6 +159,7 @@ parser BalancerParser(packet_in packet, out tunnelled_t hdr) {
         error6_t about = packet.lookahead<error6_t>();
         hdr.connection = { fold(about.ip.dst), about.ip.next_header,
                            { about.ports.dst, about.ports.src } };
+        hdr.tracking = { about.ip.dst, false, true };
         transition select(about.ip.next_header) {
             IPV6_FRAGMENT: fragment_error6;
             default:       accept;
@@ -254,6 +293,20 @@ control Balancer(inout tunnelled_t hdr, in xdp_input imd, out xdp_output omd) {
         size = 65536;
     }
 
+#if CONNECTIONS
+    // A connection remembers its back end's address, as the number may pass to another back end.
+    // An IPv4 address is mapped to IPv6, as in ::ffff:192.0.2.11.
+    LruTable<connection_key_t, bit<128>>(CONNECTIONS) connections;
+    bit<128> remembered;
+
+    table back_end_numbers {
+        key = { service: exact; remembered: exact @name("address"); }
+        actions = { pick; NoAction; }
+        const default_action = NoAction();
+        size = 65536;
+    }
+#endif
+
     apply {
         if (hdr.inner.frame.ipv4.isValid()) {
             services4.apply();
@@ -268,8 +321,20 @@ control Balancer(inout tunnelled_t hdr, in xdp_input imd, out xdp_output omd) {
         }
 
         slot = flow_hash(hdr.connection.client, (bit<32>)hdr.connection.ports.src)[31:18];
+#if CONNECTIONS
+        connection_key_t id = { service, hdr.connection.ports.src, hdr.tracking.client };
+        bool is_known = !hdr.tracking.is_syn && connections.lookup(id, remembered)
+                        && back_end_numbers.apply().hit;
+        if (!is_known)
+            slots.apply();
+        back_ends.apply();
+        if (!is_known && !hdr.tracking.is_error)
+            connections.update(id, hdr.ipv6.isValid() ? hdr.ipv6.dst : 96w0xffff ++ hdr.ipv4.dst,
+                               hdr.connection.protocol == PROTOCOL_TCP ? 32w0 : UDP_TIMEOUT_MS);
+#else
         slots.apply();
         back_ends.apply();
+#endif
         if (length > (bit<32>)mtu) {
             if (!hdr.payload.isValid())
                 to_stack(reason_t.too_big);

@@ -61,6 +61,13 @@ def test_shipped_files_are_valid_for_p4c(path):
 
 
 @needs_p4c
+def test_the_balancers_table_of_connections_is_valid_for_p4c():
+    command = ["p4test", "-I", installed("include"), "-DCONNECTIONS=1024"]
+    result = subprocess.run([*command, installed("programs/balancer.p4")], capture_output=True)
+    assert result.returncode == 0, result.stderr
+
+
+@needs_p4c
 def test_both_front_ends_read_a_generic_program(p4_file, tmp_path):
     # Its folder's name would do harm in p4c's shell.
     (tmp_path / "a $(exit) 'b\"").mkdir()

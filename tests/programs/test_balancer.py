@@ -16,7 +16,7 @@ from scapy.all import (
     IPv6ExtHdrFragment,
 )
 from support.commands import hairpin, patient
-from support.use_cases import LINK, SERVICES, SOURCES, answer_to, clients, serve, too_big
+from support.use_cases import LINK, SERVICES, SOURCES, UNWRAPPER, answer_to, clients, serve, too_big
 
 from hairpin_control import library
 from hairpin_control.maglev import share_slots
@@ -28,21 +28,6 @@ from hairpin_traffic.namespaces import End, connect, temporary_namespaces
 CLIENTS = {4: IP(src="198.51.100.1", dst=SERVICES[4]), 6: IPv6(src="2001:db8::1", dst=SERVICES[6])}
 ANSWER = answer_to(CLIENTS[4] / TCP(dport=80))
 HUNDRED = [f"192.0.2.{host}" for host in range(100, 200)]
-
-# This kernel may have no tunnels, so the back end unwraps in P4.
-UNWRAPPER = """
-#include <xdp_model.p4>
-#include <frames.p4>
-control Unwrap(inout headers_t hdr, in xdp_input imd, out xdp_output omd) { apply {
-    if (hdr.ipv4.isValid() && hdr.ipv4.protocol == PROTOCOL_IPV4) hdr.ipv4.setInvalid();
-    if (hdr.ipv6.isValid() && hdr.ipv6.next_header == PROTOCOL_IPV6) hdr.ipv6.setInvalid();
-    omd.output_action = xdp_action.XDP_PASS;
-} }
-control Emit(in headers_t hdr, packet_out packet) { apply {
-    packet.emit(hdr.ethernet); packet.emit(hdr.vlan); packet.emit(hdr.ipv4); packet.emit(hdr.ipv6);
-} }
-xdp(FrameParser(), Unwrap(), Emit()) main;
-"""
 
 
 @pytest.fixture(scope="module")

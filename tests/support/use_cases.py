@@ -78,6 +78,21 @@ DENIED_BY_DEFAULT = {
 SERVICES = {4: "203.0.113.10", 6: "2001:db8::10"}
 SOURCES = {4: "192.0.2.1", 6: "2001:db8:1::1"}
 
+# This kernel may have no tunnels, so the back end unwraps in P4.
+UNWRAPPER = """
+#include <xdp_model.p4>
+#include <frames.p4>
+control Unwrap(inout headers_t hdr, in xdp_input imd, out xdp_output omd) { apply {
+    if (hdr.ipv4.isValid() && hdr.ipv4.protocol == PROTOCOL_IPV4) hdr.ipv4.setInvalid();
+    if (hdr.ipv6.isValid() && hdr.ipv6.next_header == PROTOCOL_IPV6) hdr.ipv6.setInvalid();
+    omd.output_action = xdp_action.XDP_PASS;
+} }
+control Emit(in headers_t hdr, packet_out packet) { apply {
+    packet.emit(hdr.ethernet); packet.emit(hdr.vlan); packet.emit(hdr.ipv4); packet.emit(hdr.ipv6);
+} }
+xdp(FrameParser(), Unwrap(), Emit()) main;
+"""
+
 
 def serve(connect, version, back_ends, port=80):
     service = Service(parse_address(SERVICES[version]), port, "tcp")

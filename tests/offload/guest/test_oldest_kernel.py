@@ -30,6 +30,13 @@ def test_each_shipped_program_attaches():
             assert port["mode"] == "native", path
 
 
+def test_the_balancer_attaches_with_a_table_of_connections():
+    with Twins.build() as twins:
+        for _ in range(2):
+            status = twins.up(["in0"], program=Path(__file__).with_name("remembering.p4"))
+            assert (status["ports"][0]["mode"], status["not_kept"]) == ("native", [])
+
+
 def test_linuxs_errors_pass_through_the_nat():
     with nat.nat_lab() as lab:
         nat.start(lab)

@@ -1,0 +1,2 @@
+#define CONNECTIONS 1024
+#include <balancer.p4>
