@@ -635,6 +635,9 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* control Gates */
 		__u32 tcp_flags = 0;
 		__u32 is_icmp_error = 0;
+		__u32 transport_bytes = (hp_read16(ipv4->total_length) - 20) & 0xffff;
+		__u32 is_truncated = transport_bytes < (hp_read8(ipv4->protocol) == PROTOCOL_TCP ?
+							TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES);
 		if (hp_read8(ipv4->protocol) == PROTOCOL_TCP) {
 			__u32 word = hp_read_word_at(ctx,
 						     hp_length(ctx) -
@@ -654,20 +657,16 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
 						 ((__u64)is_icmp_error << 2) |
-						 (__u64)(hp_read8(ipv4->protocol) >> 6),
-						 ((__u64)(hp_read8(ipv4->protocol) & 0x3f) << 58) |
-						 ((__u64)tcp_flags << 50) |
-						 (hp_read56(ipv4->src /* and dst */) >> 6),
-						 (__u64)(hp_read16(ipv4->dst + 2) & 0x3fff) << 50);
+						 ((__u64)is_truncated << 1) |
+						 (__u64)(hp_read8(ipv4->protocol) >> 7),
+						 ((__u64)(hp_read8(ipv4->protocol) & 0x7f) << 57) |
+						 ((__u64)tcp_flags << 49) |
+						 (hp_read56(ipv4->src /* and dst */) >> 7),
+						 (__u64)(hp_read16(ipv4->dst + 2) & 0x7fff) << 49);
 		if (HP_RARELY(HP_ACTION(gates4, ipv4_rules_entry) == GATES4_ACT_LEAVE_TO_STACK)) {
 			/* action leave_to_stack */
 			return hp_to_stack(HP_DATA(gates4, ipv4_rules_entry) & 0xff);
 		}
-		__u32 needed = hp_read8(ipv4->protocol) == PROTOCOL_TCP ?
-			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
-		__u32 transport_bytes = (hp_read16(ipv4->total_length) - 20) & 0xffff;
-		if (HP_RARELY(transport_bytes < needed))
-			return hp_to_stack(REASON_INSPECTED);
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
@@ -1007,6 +1006,8 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* control Gates */
 		__u32 tcp_flags = 0;
 		__u32 is_icmp_error = 0;
+		__u32 is_truncated = hp_read16(ipv6->payload_length) < (hp_read8(ipv6->next_header) ==
+			PROTOCOL_TCP ? TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES);
 		if (hp_read8(ipv6->next_header) == PROTOCOL_TCP) {
 			__u32 word = hp_read_word_at(ctx,
 						     hp_length(ctx) -
@@ -1026,28 +1027,25 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
 						 ((__u64)is_icmp_error << 2) |
-						 (__u64)(hp_read8(ipv6->next_header) >> 6),
-						 ((__u64)(hp_read8(ipv6->next_header) & 0x3f) << 58) |
-						 ((__u64)tcp_flags << 50) |
-						 (hp_read56(ipv6->src) >> 6),
+						 ((__u64)is_truncated << 1) |
+						 (__u64)(hp_read8(ipv6->next_header) >> 7),
+						 ((__u64)(hp_read8(ipv6->next_header) & 0x7f) << 57) |
+						 ((__u64)tcp_flags << 49) |
+						 (hp_read56(ipv6->src) >> 7),
 						 ((hp_read64(ipv6->src +
-							     6) & 0x3fffffffffffffff) << 2) |
-						 (__u64)(hp_read8(ipv6->src + 14) >> 6),
+							     6) & 0x7fffffffffffffff) << 1) |
+						 (__u64)(hp_read8(ipv6->src + 14) >> 7),
 						 ((hp_read64(ipv6->src +
-							     14 /* and dst */) & 0x3fffffffffffffff) << 2) |
-						 (__u64)(hp_read8(ipv6->dst + 6) >> 6),
+							     14 /* and dst */) & 0x7fffffffffffffff) << 1) |
+						 (__u64)(hp_read8(ipv6->dst + 6) >> 7),
 						 ((hp_read64(ipv6->dst +
-							     6) & 0x3fffffffffffffff) << 2) |
-						 (__u64)(hp_read8(ipv6->dst + 14) >> 6),
-						 (__u64)(hp_read16(ipv6->dst + 14) & 0x3fff) << 50);
+							     6) & 0x7fffffffffffffff) << 1) |
+						 (__u64)(hp_read8(ipv6->dst + 14) >> 7),
+						 (__u64)(hp_read16(ipv6->dst + 14) & 0x7fff) << 49);
 		if (HP_RARELY(HP_ACTION(gates6, ipv6_rules_entry) == GATES6_ACT_LEAVE_TO_STACK)) {
 			/* action leave_to_stack */
 			return hp_to_stack(HP_DATA(gates6, ipv6_rules_entry) & 0xff);
 		}
-		__u32 needed = hp_read8(ipv6->next_header) == PROTOCOL_TCP ?
-			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
-		if (HP_RARELY(hp_read16(ipv6->payload_length) < needed))
-			return hp_to_stack(REASON_INSPECTED);
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
@@ -1454,6 +1452,9 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* control Gates */
 		__u32 tcp_flags = 0;
 		__u32 is_icmp_error = 0;
+		__u32 transport_bytes = (hp_read16(ipv4->total_length) - 20) & 0xffff;
+		__u32 is_truncated = transport_bytes < (hp_read8(ipv4->protocol) == PROTOCOL_TCP ?
+							TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES);
 		if (hp_read8(ipv4->protocol) == PROTOCOL_TCP) {
 			__u32 word = hp_read_word_at(ctx,
 						     hp_length(ctx) -
@@ -1473,20 +1474,16 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
 						 ((__u64)is_icmp_error << 2) |
-						 (__u64)(hp_read8(ipv4->protocol) >> 6),
-						 ((__u64)(hp_read8(ipv4->protocol) & 0x3f) << 58) |
-						 ((__u64)tcp_flags << 50) |
-						 (hp_read56(ipv4->src /* and dst */) >> 6),
-						 (__u64)(hp_read16(ipv4->dst + 2) & 0x3fff) << 50);
+						 ((__u64)is_truncated << 1) |
+						 (__u64)(hp_read8(ipv4->protocol) >> 7),
+						 ((__u64)(hp_read8(ipv4->protocol) & 0x7f) << 57) |
+						 ((__u64)tcp_flags << 49) |
+						 (hp_read56(ipv4->src /* and dst */) >> 7),
+						 (__u64)(hp_read16(ipv4->dst + 2) & 0x7fff) << 49);
 		if (HP_RARELY(HP_ACTION(gates4, ipv4_rules_entry) == GATES4_ACT_LEAVE_TO_STACK)) {
 			/* action leave_to_stack */
 			return hp_to_stack(HP_DATA(gates4, ipv4_rules_entry) & 0xff);
 		}
-		__u32 needed = hp_read8(ipv4->protocol) == PROTOCOL_TCP ?
-			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
-		__u32 transport_bytes = (hp_read16(ipv4->total_length) - 20) & 0xffff;
-		if (HP_RARELY(transport_bytes < needed))
-			return hp_to_stack(REASON_INSPECTED);
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
@@ -1826,6 +1823,8 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* control Gates */
 		__u32 tcp_flags = 0;
 		__u32 is_icmp_error = 0;
+		__u32 is_truncated = hp_read16(ipv6->payload_length) < (hp_read8(ipv6->next_header) ==
+			PROTOCOL_TCP ? TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES);
 		if (hp_read8(ipv6->next_header) == PROTOCOL_TCP) {
 			__u32 word = hp_read_word_at(ctx,
 						     hp_length(ctx) -
@@ -1845,28 +1844,25 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
 						 ((__u64)is_icmp_error << 2) |
-						 (__u64)(hp_read8(ipv6->next_header) >> 6),
-						 ((__u64)(hp_read8(ipv6->next_header) & 0x3f) << 58) |
-						 ((__u64)tcp_flags << 50) |
-						 (hp_read56(ipv6->src) >> 6),
+						 ((__u64)is_truncated << 1) |
+						 (__u64)(hp_read8(ipv6->next_header) >> 7),
+						 ((__u64)(hp_read8(ipv6->next_header) & 0x7f) << 57) |
+						 ((__u64)tcp_flags << 49) |
+						 (hp_read56(ipv6->src) >> 7),
 						 ((hp_read64(ipv6->src +
-							     6) & 0x3fffffffffffffff) << 2) |
-						 (__u64)(hp_read8(ipv6->src + 14) >> 6),
+							     6) & 0x7fffffffffffffff) << 1) |
+						 (__u64)(hp_read8(ipv6->src + 14) >> 7),
 						 ((hp_read64(ipv6->src +
-							     14 /* and dst */) & 0x3fffffffffffffff) << 2) |
-						 (__u64)(hp_read8(ipv6->dst + 6) >> 6),
+							     14 /* and dst */) & 0x7fffffffffffffff) << 1) |
+						 (__u64)(hp_read8(ipv6->dst + 6) >> 7),
 						 ((hp_read64(ipv6->dst +
-							     6) & 0x3fffffffffffffff) << 2) |
-						 (__u64)(hp_read8(ipv6->dst + 14) >> 6),
-						 (__u64)(hp_read16(ipv6->dst + 14) & 0x3fff) << 50);
+							     6) & 0x7fffffffffffffff) << 1) |
+						 (__u64)(hp_read8(ipv6->dst + 14) >> 7),
+						 (__u64)(hp_read16(ipv6->dst + 14) & 0x7fff) << 49);
 		if (HP_RARELY(HP_ACTION(gates6, ipv6_rules_entry) == GATES6_ACT_LEAVE_TO_STACK)) {
 			/* action leave_to_stack */
 			return hp_to_stack(HP_DATA(gates6, ipv6_rules_entry) & 0xff);
 		}
-		__u32 needed = hp_read8(ipv6->next_header) == PROTOCOL_TCP ?
-			TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
-		if (HP_RARELY(hp_read16(ipv6->payload_length) < needed))
-			return hp_to_stack(REASON_INSPECTED);
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);

@@ -160,13 +160,14 @@ static json_t *describe_closure(const struct mirror *mirror, const struct closur
 	for_each_family(family)
 		if (closure->families & ONLY(family))
 			has_helper &= helper_is_trusted(mirror, family);
-	return json_pack("{s:s, s:o, s:o, s:o, s:s, s:b, s:o}", "name",
+	return json_pack("{s:s, s:o, s:o, s:o, s:s, s:b, s:o, s:o}", "name",
 			 reason_names[closure->reason], "families",
 			 names_in(closure->families, family_names), "interface",
 			 report_link_name(mirror, closure->ifindex), "directions",
 			 names_in(closure->directions, direction_names), "tier",
 			 has_helper ? "fib" : "stack", "waived", closure->is_waived, "cause",
-			 text(closure->cause));
+			 text(closure->cause), "traffic",
+			 closure->impact ? impact_describe(mirror, closure->impact) : json_array());
 }
 
 static json_t *describe_table(struct mirror *mirror, const struct hp_table *table)

@@ -78,6 +78,7 @@ static void on_object(struct mirror *mirror, const struct object_message *object
 		hp_dict_remove(&mirror->objects, known);
 	else
 		*known = *object;
+	link_notice_routes(mirror, link_find(mirror, object->leg.ifindex), BOTH);
 	mirror->needs_publishing = true;
 }
 

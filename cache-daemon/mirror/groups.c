@@ -136,6 +136,7 @@ struct target group_take(struct mirror *mirror, const struct group_key *unsorted
 	mirror->groups[id] = (struct group){ .key = key, .users = 1 };
 	*(uint16_t *)hp_dict_add(&mirror->group_ids, &key) = id;
 	publish(mirror, id, true);
+	mirror->needs_publishing |= mirror->survey.validates_sources;
 	return (struct target){ SPREAD, true, id };
 }
 

@@ -136,8 +136,10 @@ uint16_t hop_take(struct mirror *mirror, const struct hop_key *key)
 	}
 	mirror->hops[id] =
 		(struct hop){ *key, .users = 1, .stale_use = mirror->hops[id].stale_use };
-	if (!key->is_host)
+	if (!key->is_host) {
 		*(uint16_t *)hp_dict_add(&mirror->hop_ids, key) = id;
+		mirror->needs_publishing |= mirror->survey.validates_sources;
+	}
 	hop_publish(mirror, id);
 	return id;
 }

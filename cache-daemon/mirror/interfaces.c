@@ -21,17 +21,31 @@ static enum reason all_to_stack(const struct mirror *mirror, enum family family)
 	return closed->action == LEAVE_TO_STACK ? closed->arguments[0] : NO_REASON;
 }
 
+static bool may_track(const struct mirror *mirror, enum family family)
+{
+	const bool *waived = mirror->config->waived;
+
+	return (mirror->survey.has_firewall && !waived[REASON_firewall]) ||
+	       (mirror->survey.has_nat[family] && !waived[REASON_nat]);
+}
+
 static struct answer admit(const struct mirror *mirror, const struct link *link, enum family family)
 {
 	enum reason reason =
 		all_to_stack(mirror, family) ?: link_closed(mirror, link, family, INGRESS);
 	bool proxies = family == IPV6 && (link->state.proxy_ndp || mirror->survey.all.proxy_ndp);
-	bool tracks = mirror->survey.has_firewall && !mirror->config->waived[REASON_firewall];
+	bool is_gated = zone_set_has(&mirror->survey.gated[family], link->zone);
+	bool validates = family == IPV4 && link->rp_filter;
 
-	if (reason)
-		return to_stack(reason);
-	return (struct answer){ RECEIVE,
-				{ mac_number(link->state.mac), link->id, proxies || tracks } };
+	if (reason || (is_gated && mirror->survey.gates_overflow[family]))
+		return to_stack(reason ?: mirror->survey.gates_overflow[family]);
+	return (struct answer){
+		validates ? RECEIVE_VALIDATED :
+		is_gated  ? RECEIVE_GATED :
+			    RECEIVE,
+		{ mac_number(link->state.mac), link->id, proxies || may_track(mirror, family),
+		  is_gated, link_return_id(link) },
+	};
 }
 
 static void write_interface(struct mirror *mirror, struct hp_dict *written, uint32_t input_port,
@@ -66,20 +80,18 @@ static void write_interfaces(struct mirror *mirror)
 					write_interface(mirror, &written, link->state.ifindex,
 							upper);
 	}
-	hp_dict_for_each(uint8_t, old, &mirror->interfaces) {
-		const uint8_t *key = hp_dict_key(&mirror->interfaces, old);
-
-		if (!hp_dict_find(&written, key))
-			role_remove(&mirror->roles.interfaces, key, KEY_BITS);
-	}
-	hp_dict_clear(&mirror->interfaces);
-	mirror->interfaces = written;
+	role_keep_only(&mirror->roles.interfaces, &mirror->interfaces, written, KEY_BITS);
 }
 
 bool helper_is_trusted(const struct mirror *mirror, enum family family)
 {
+	/* A packet is given to it before the program's last checks, and without its ports. */
+	bool skips_checks = !zone_set_is_empty(mirror->survey.gated[family]) ||
+			    (family == IPV4 && mirror->survey.validates_sources) ||
+			    mirror->hash_fields[family];
+
 	return !all_to_stack(mirror, family) && !mirror->ribs[family].helper_hazards &&
-	       !mirror->survey.rules_defeat_helper[family];
+	       !skips_checks && !mirror->survey.rules_defeat_helper[family];
 }
 
 static void write_fib_ports(struct mirror *mirror)

@@ -130,11 +130,6 @@ static void check_interface(struct mirror *mirror, const struct link_message *li
 		else if (!forwards[family])
 			survey_close(mirror, ingress, "net.ipv6.conf.all.forwarding is 0");
 	}
-	ingress.reason = REASON_rp_filter;
-	ingress.families = ONLY(IPV4);
-	if (link->rp_filter || mirror->survey.all.rp_filter)
-		survey_close(mirror, ingress, "net.ipv4.conf.%s.rp_filter is on",
-			     link->rp_filter ? link->name : "all");
 }
 
 static void check_hidden_upper(struct mirror *mirror, const struct link *link)
@@ -158,6 +153,24 @@ static void find_ports(struct mirror *mirror)
 	}
 }
 
+static void find_transit(struct mirror *mirror)
+{
+	hp_dict_for_each(struct link, link, &mirror->links)
+		link->transit = link->carries_routes[IPV4] << IPV4 | link->carries_routes[IPV6]
+									     << IPV6;
+	hp_dict_for_each(struct object_message, object, &mirror->objects) {
+		struct link *link = link_find(mirror, object->leg.ifindex);
+
+		if (link)
+			link->transit = BOTH;
+	}
+}
+
+void link_notice_routes(struct mirror *mirror, const struct link *link, unsigned int families)
+{
+	mirror->needs_survey |= link && families & ~link->transit && mirror->survey.has_firewall;
+}
+
 int survey_links(struct mirror *mirror)
 {
 	struct request request;
@@ -172,6 +185,7 @@ int survey_links(struct mirror *mirror)
 
 	ports_refresh(mirror->ports);
 	find_ports(mirror);
+	find_transit(mirror);
 	hp_dict_for_each(struct link, link, &mirror->links) {
 		const struct link_message *state = &link->state;
 		struct link *lower = state->namespace < 0 ? link_find(mirror, state->lower) : NULL;

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "config.h"
+#include "netfilter.h"
 #include "netlink/socket.h"
 #include "ports/ports.h"
 #include "roles.h"
@@ -19,8 +20,6 @@
 #define MAX_HOPS (1 << 16)
 #define MAX_GROUPS (1 << 12)
 #define MAX_LINK_IDS (1 << 16)
-
-enum direction { INGRESS, EGRESS, DIRECTIONS };
 
 /* Sets of families, and of directions. */
 #define ONLY(member) (1U << (member))
@@ -35,6 +34,10 @@ struct link {
 	bool has_upper;		   /* in this namespace, that takes some of its packets */
 	enum reason closed[FAMILIES][DIRECTIONS];
 	enum reason closed_wire[DIRECTIONS]; /* closes the VLANs on it too */
+	unsigned int transit; /* the families in which it had routes to more than its subnets */
+	uint8_t zone;
+	int rp_filter;	       /* the mode that the fast path applies */
+	bool has_ipv4_address; /* known only if any link has such a mode */
 
 	/* As of the last event, which a survey may be ahead of. */
 	struct link_history {
@@ -65,6 +68,7 @@ struct closure {
 	bool is_of_the_wire; /* it also applies to the VLANs on that interface */
 	bool helper_honours; /* so the traffic need not go as far as the stack */
 	bool is_waived;
+	const struct impact *impact; /* if it is closed by rows of the gates tables */
 	char cause[ADVICE_BYTES];
 };
 
@@ -74,9 +78,18 @@ struct survey {
 	uint64_t digest;		/* of the closures */
 	struct answer closed[FAMILIES]; /* for all interfaces; NO_REASON if open */
 	bool has_firewall;		/* of any kind, so connections may be tracked */
+	bool has_nat[FAMILIES]; /* a chain, even an empty one: Linux translates the flows it knows
+				 */
+	bool has_silent_nat;	/* whose rules change without an event */
 	bool rules_defeat_helper[FAMILIES];
+	bool validates_sources;
+	struct hp_dict gate_rows[FAMILIES];
+	struct zone_set gated[FAMILIES];      /* the links that those rows' packets come in by */
+	enum reason gates_overflow[FAMILIES]; /* if the rows do not fit, it closes those links */
+	int64_t started;		      /* milliseconds */
 	struct {
-		bool forwards6, rp_filter, send_redirects, proxy_ndp, ignores_dead_links[FAMILIES];
+		int rp_filter;
+		bool forwards6, send_redirects, proxy_ndp, ignores_dead_links[FAMILIES];
 		bool is_ipv6_silent; /* skip_notify_on_dev_down */
 		bool errors_use_inbound_address;
 	} all;
@@ -178,8 +191,11 @@ struct mirror {
 	struct hp_dict links; /* ifindex -> struct link */
 	struct hp_arena unused_links;
 	struct hp_pool link_ids;
-	struct hp_dict interfaces; /* the keys in that table */
+	struct hp_dict interfaces;    /* the keys in that table */
+	struct hp_dict reverse_paths; /* likewise */
 	struct survey survey;
+	struct netfilter netfilter;
+	uint8_t hash_fields[FAMILIES]; /* hash_fields_t; 0 for the default policy */
 
 	struct hp_dict objects;	   /* id -> struct object_message */
 	struct hp_dict neighbours; /* struct neighbour_key -> struct neighbour */
@@ -226,14 +242,16 @@ void events_handle(struct mirror *mirror, const struct nlmsghdr *message);
 int survey_take(struct mirror *mirror);
 void survey_close(struct mirror *mirror, struct closure closure, const char *cause, ...)
 	__attribute__((format(printf, 3, 4)));
+/* From within a survey that may bring news: if it has taken long, let Linux forward meanwhile. */
+void survey_mind_the_time(struct mirror *mirror);
+void survey_free(struct survey *survey);
 
-/* The parts of a survey: links.c, policies.c, nftables.c, iptables.c, netfilter.c, queueing.c. */
+/* The parts of a survey: links.c, policies.c, netfilter.c, queueing.c, reverse_paths.c. */
 int survey_links(struct mirror *mirror);
 int survey_rules(struct mirror *mirror);
 int survey_ipsec(struct mirror *mirror);
-int survey_nftables(struct mirror *mirror);
-void survey_iptables(struct mirror *mirror);
-void survey_netfilter_programs(struct mirror *mirror);
+int survey_netfilter(struct mirror *mirror);
+int survey_reverse_paths(struct mirror *mirror);
 int survey_queueing(struct mirror *mirror);
 
 /* links.c. Pointers to links last until one is added or removed. */
@@ -245,6 +263,13 @@ struct link *link_carrier(const struct mirror *mirror, struct link *link);
 enum reason link_closed(const struct mirror *mirror, const struct link *link, enum family family,
 			enum direction direction);
 uint32_t link_mtu(const struct link *link, enum family family);
+/* Have the gates worked out again if these families' routes make the link a transit link. */
+void link_notice_routes(struct mirror *mirror, const struct link *link, unsigned int families);
+
+/* reverse_paths.c */
+void reverse_paths_publish(struct mirror *mirror);
+/* The link by which the route to a packet's source must leave, or 0 if any will do. */
+uint16_t link_return_id(const struct link *link);
 
 /* interfaces.c */
 void interfaces_publish(struct mirror *mirror);
@@ -282,6 +307,9 @@ void rib_add_bypasses(struct mirror *mirror, enum family family);
 void rib_add(struct mirror *mirror, const struct route_message *route, uint16_t flags);
 void rib_remove(struct mirror *mirror, const struct route_message *route);
 void rib_remove_connected(struct mirror *mirror, uint32_t ifindex, bool is_gone);
+
+/* selection.c */
+void selection_set_hash(struct mirror *mirror, enum family family, uint8_t fields);
 
 /* locals.c */
 int locals_read(struct mirror *mirror);

@@ -1,87 +1,99 @@
-/* The gates for nftables: any base chain that forwarded packets cross, and that can act. */
-#include "mirror.h"
+/* Reads nftables' chains: the rules of those on the forwarding path, and the gates of devices. */
+#include "nftables.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <linux/netfilter.h>
-#include <linux/netfilter/nf_tables.h>
-#include <linux/netfilter/nfnetlink.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define NFT_MESSAGE(type) (NFNL_SUBSYS_NFTABLES << 8 | (type))
-
-/* Looking at a chain's rules takes the socket, so the chains are kept until their dump ends. */
-struct chains {
-	struct nlmsghdr **messages;
-	size_t count;
+struct base_chain {
+	struct nft_name name;
+	unsigned int families, hook;
+	struct attributes devices;
+	bool is_nat, accepts, is_of_devices;
+	char cause[ADVICE_BYTES];
 };
 
-struct chain {
-	uint8_t family;
-	uint32_t hook;
-	char table[NFT_NAME_MAXLEN], name[NFT_NAME_MAXLEN], type[16];
-	struct attributes hook_attributes;
-	bool accepts;
-};
-
-static void keep_base_chain(const struct nlmsghdr *message, void *context)
+void nft_begin(struct request *request, uint16_t type, uint16_t flags, const struct nft_name *name)
 {
-	struct chains *chains = context;
-	struct attributes attributes;
+	struct nfgenmsg *header =
+		netlink_begin(request, NFNL_SUBSYS_NFTABLES << 8 | type, flags, sizeof(*header));
 
-	if (!message_header(message, sizeof(struct nfgenmsg), &attributes) ||
-	    !attribute_find(attributes, NFTA_CHAIN_HOOK))
+	if (!name)
 		return;
-	chains->messages = hp_resize(chains->messages, chains->count + 1, sizeof(message));
-	chains->messages[chains->count++] =
+	header->nfgen_family = name->family;
+	mnl_attr_put_strz(&request->header, NFTA_RULE_TABLE, name->table);
+	mnl_attr_put_strz(&request->header, NFTA_RULE_CHAIN, name->name);
+}
+
+void replies_keep(const struct nlmsghdr *message, void *context)
+{
+	struct replies *replies = context;
+
+	replies->messages =
+		hp_grow(replies->messages, &replies->room, replies->count + 1, sizeof(message));
+	replies->messages[replies->count++] =
 		memcpy(hp_alloc(message->nlmsg_len, 1), message, message->nlmsg_len);
 }
 
-static struct chain decode_chain(const struct nlmsghdr *message)
+void replies_clear(struct replies *replies)
 {
-	struct attributes attributes;
-	const struct nfgenmsg *header = message_header(message, sizeof(*header), &attributes);
-	struct chain chain = {
-		.family = header->nfgen_family,
-		.hook_attributes = find_nested(attributes, NFTA_CHAIN_HOOK),
-		.accepts = ntohl(find_number(attributes, NFTA_CHAIN_POLICY)) == NF_ACCEPT,
-	};
+	while (replies->count)
+		free(replies->messages[--replies->count]);
+	free(replies->messages);
+}
 
-	chain.hook = ntohl(find_number(chain.hook_attributes, NFTA_HOOK_HOOKNUM));
-	attribute_text(attribute_find(attributes, NFTA_CHAIN_TABLE), chain.table,
-		       sizeof(chain.table));
-	attribute_text(attribute_find(attributes, NFTA_CHAIN_NAME), chain.name, sizeof(chain.name));
-	attribute_text(attribute_find(attributes, NFTA_CHAIN_TYPE), chain.type, sizeof(chain.type));
+static void keep_base_chain(const struct nlmsghdr *message, void *replies)
+{
+	if (attribute_find(nft_attributes(message), NFTA_CHAIN_HOOK))
+		replies_keep(message, replies);
+}
+
+static unsigned int families_of(uint8_t family)
+{
+	if (family == NFPROTO_ARP || family == NFPROTO_BRIDGE)
+		return 0;
+	return family == NFPROTO_IPV4 ? ONLY(IPV4) : family == NFPROTO_IPV6 ? ONLY(IPV6) : BOTH;
+}
+
+static struct base_chain decode_chain(const struct nlmsghdr *message)
+{
+	struct attributes attributes = nft_attributes(message);
+	struct attributes hook = find_nested(attributes, NFTA_CHAIN_HOOK);
+	uint8_t family = ((const struct nfgenmsg *)mnl_nlmsg_get_payload(message))->nfgen_family;
+	struct base_chain chain = {
+		.name.family = family,
+		.families = families_of(family),
+		.hook = find_be32(hook, NFTA_HOOK_HOOKNUM),
+		.devices = find_nested(hook, NFTA_HOOK_DEVS),
+		.accepts = find_be32(attributes, NFTA_CHAIN_POLICY) == NF_ACCEPT,
+	};
+	char type[16];
+
+	attribute_text(attribute_find(attributes, NFTA_CHAIN_TABLE), chain.name.table,
+		       NFT_NAME_MAXLEN);
+	attribute_text(attribute_find(attributes, NFTA_CHAIN_NAME), chain.name.name,
+		       NFT_NAME_MAXLEN);
+	attribute_text(attribute_find(attributes, NFTA_CHAIN_TYPE), type, sizeof(type));
+	chain.is_nat = !strcmp(type, "nat");
+	chain.is_of_devices = family == NFPROTO_NETDEV || chain.hook == NF_INET_INGRESS;
+	snprintf(chain.cause, sizeof(chain.cause), "nftables chain %.60s in table %.60s",
+		 chain.name.name, chain.name.table);
 	return chain;
 }
 
-static bool can_act(struct mirror *mirror, const struct chain *chain)
-{
-	struct request request;
-	struct nfgenmsg *header;
+/* ---- Ingress and egress chains, which see all of a device's frames */
 
-	/* Even without rules, a NAT chain goes on translating the connections that it knows. */
-	if (!chain->accepts || !strcmp(chain->type, "nat"))
-		return true;
-	header = netlink_begin(&request, NFT_MESSAGE(NFT_MSG_GETRULE), NLM_F_DUMP, sizeof(*header));
-	header->nfgen_family = chain->family;
-	mnl_attr_put_strz(&request.header, NFTA_RULE_TABLE, chain->table);
-	mnl_attr_put_strz(&request.header, NFTA_RULE_CHAIN, chain->name);
-	return netlink_may_have_any(mirror->firewall, &request);
-}
-
-static void close_for(struct mirror *mirror, const struct chain *chain, struct closure closure)
-{
-	survey_close(mirror, closure, "nftables chain %.60s in table %.60s", chain->name,
-		     chain->table);
-}
-
-static void close_device(struct mirror *mirror, const struct chain *chain, struct closure closure,
+static void close_device(struct mirror *mirror, const struct base_chain *chain,
 			 const struct nlattr *device)
 {
 	/* Any other attribute is a wildcard: the start of the names. */
 	bool is_whole_name = mnl_attr_get_type(device) == NFTA_DEVICE_NAME;
+	bool is_egress = chain->name.family == NFPROTO_NETDEV && chain->hook == NF_NETDEV_EGRESS;
+	struct closure closure = { .reason = REASON_firewall,
+				   .families = BOTH,
+				   .directions = ONLY(is_egress ? EGRESS : INGRESS),
+				   .is_of_the_wire = true };
 	char name[IF_NAMESIZE];
 
 	attribute_text(device, name, sizeof(name));
@@ -90,56 +102,147 @@ static void close_device(struct mirror *mirror, const struct chain *chain, struc
 
 		if (carrier && !strncmp(link->state.name, name, strlen(name) + is_whole_name)) {
 			closure.ifindex = carrier->state.ifindex;
-			close_for(mirror, chain, closure);
+			survey_close(mirror, closure, "%s", chain->cause);
 		}
 	}
 }
 
-static void check_chain(struct mirror *mirror, const struct chain *chain)
+static void close_devices(struct mirror *mirror, const struct base_chain *chain)
 {
-	struct attributes devices = find_nested(chain->hook_attributes, NFTA_HOOK_DEVS);
-	bool is_netdev = chain->family == NFPROTO_NETDEV;
-	struct closure closure = {
-		.reason = strcmp(chain->type, "nat") ? REASON_firewall : REASON_nat,
-		.families = chain->family == NFPROTO_IPV4 ? ONLY(IPV4) :
-			    chain->family == NFPROTO_IPV6 ? ONLY(IPV6) :
-							    BOTH,
-		.directions = BOTH,
-	};
+	struct request request;
 
-	if (chain->family == NFPROTO_ARP || chain->family == NFPROTO_BRIDGE)
-		return;
-	if (!is_netdev && (chain->hook == NF_INET_LOCAL_IN || chain->hook == NF_INET_LOCAL_OUT))
-		return;
-	if (!can_act(mirror, chain))
-		return;
-	if (!is_netdev && chain->hook != NF_INET_INGRESS) {
-		close_for(mirror, chain, closure);
-		return;
-	}
-	closure.directions = ONLY(is_netdev && chain->hook == NF_NETDEV_EGRESS ? EGRESS : INGRESS);
-	closure.is_of_the_wire = true;
-	for_each_attribute(device, devices)
-		close_device(mirror, chain, closure, device);
+	nft_begin(&request, NFT_MSG_GETRULE, NLM_F_DUMP, &chain->name);
+	if (!chain->accepts || netlink_may_have_any(mirror->firewall, &request))
+		for_each_attribute(device, chain->devices)
+			close_device(mirror, chain, device);
 }
 
-int survey_nftables(struct mirror *mirror)
+/* ---- The forwarding path */
+
+static int add_chain(struct nft_reader *reader, const struct nft_name *name,
+		     const struct chain *chain)
 {
-	struct chains chains = { 0 };
+	uint32_t index = ruleset_add_chain(reader->ruleset, chain).chain;
+
+	reader->names = hp_grow(reader->names, &reader->name_room, index + 1, sizeof(*name));
+	reader->names[index] = *name;
+	return index;
+}
+
+int nft_chain_index(struct nft_reader *reader, const struct nft_name *name, enum family family)
+{
+	for (size_t i = 0; i < reader->ruleset->chain_count; i++) {
+		const struct nft_name *known = &reader->names[i];
+
+		if (reader->ruleset->chains[i].family == family && known->family == name->family &&
+		    !strcmp(known->name, name->name) && !strcmp(known->table, name->table))
+			return i;
+	}
+	if (reader->ruleset->chain_count >= MAX_CHAINS)
+		return -1;
+	return add_chain(reader, name, &(struct chain){ .family = family });
+}
+
+static void add_base_chain(struct nft_reader *reader, const struct base_chain *base)
+{
+	for_each_family(family) {
+		struct chain chain = { family, .is_base = true, .is_nat = base->is_nat,
+				       .drops = !base->accepts, .hook = base->hook };
+
+		strcpy(chain.cause, base->cause);
+		if (base->families & ONLY(family))
+			add_chain(reader, &base->name, &chain);
+	}
+}
+
+/* Returns whether it got them all. */
+static bool read_rules(struct nft_reader *reader, uint32_t chain)
+{
+	struct chain_writer writer = { reader->ruleset, chain,
+				       reader->ruleset->chains[chain].family };
+	struct replies rules = { 0 };
+	struct request request;
+	int err;
+
+	nft_begin(&request, NFT_MSG_GETRULE, NLM_F_DUMP, &reader->names[chain]);
+	err = netlink_ask(reader->mirror->firewall, &request, replies_keep, &rules);
+	for (size_t i = 0; i < rules.count && !write_end_if_full(&writer); i++) {
+		survey_mind_the_time(reader->mirror);
+		nft_write_rule(
+			reader, &writer,
+			find_nested(nft_attributes(rules.messages[i]), NFTA_RULE_EXPRESSIONS));
+	}
+	replies_clear(&rules);
+	return !err;
+}
+
+static void note_generation(const struct nlmsghdr *message, void *generation)
+{
+	*(uint32_t *)generation = find_be32(nft_attributes(message), NFTA_GEN_ID);
+}
+
+/* Each commit makes a new one. 0 if it is not known. */
+static uint32_t current_generation(struct mirror *mirror)
+{
+	uint32_t generation = 0;
+	struct request request;
+
+	nft_begin(&request, NFT_MSG_GETGEN, 0, NULL);
+	netlink_ask(mirror->firewall, &request, note_generation, &generation);
+	return generation;
+}
+
+static void read_ruleset(struct mirror *mirror, const struct replies *chains, uint32_t generation)
+{
+	struct ruleset *ruleset = &mirror->netfilter.nftables;
+	struct nft_reader reader = { mirror, ruleset, .updated_sets = HP_DICT(NFT_NAME_MAXLEN, 1) };
+	bool is_whole = true;
+
+	ruleset_clear(ruleset);
+	for (size_t i = 0; i < chains->count; i++) {
+		struct base_chain chain = decode_chain(chains->messages[i]);
+
+		if (!chain.is_of_devices && is_forwarding_hook(chain.hook))
+			add_base_chain(&reader, &chain);
+	}
+	for (uint32_t chain = 0; is_whole && chain < ruleset->chain_count; chain++)
+		is_whole = read_rules(&reader, chain);
+	/* What was read across a commit may never have been in force. Its event brings a survey. */
+	is_whole &= current_generation(mirror) == generation;
+	for (size_t i = 0; !is_whole && i < ruleset->chain_count; i++) {
+		ruleset->chains[i].step_count = 0;
+		ruleset->chains[i].drops = true;
+	}
+	mirror->netfilter.generation = is_whole ? generation : 0;
+	hp_dict_clear(&reader.updated_sets);
+	free(reader.names);
+}
+
+int nftables_read(struct mirror *mirror)
+{
+	struct replies chains = { 0 };
+	struct request request;
+	uint32_t generation;
 	int err;
 
 	if (!mirror->firewall)
 		return 0;
-	err = netlink_dump(mirror->firewall, NFT_MESSAGE(NFT_MSG_GETCHAIN), NFPROTO_UNSPEC,
-			   sizeof(struct nfgenmsg), keep_base_chain, &chains);
+	generation = current_generation(mirror);
+	nft_begin(&request, NFT_MSG_GETCHAIN, NLM_F_DUMP, NULL);
+	err = netlink_ask(mirror->firewall, &request, keep_base_chain, &chains);
 	mirror->survey.has_firewall |= chains.count > 0;
 	for (size_t i = 0; i < chains.count; i++) {
-		struct chain chain = decode_chain(chains.messages[i]);
+		struct base_chain chain = decode_chain(chains.messages[i]);
 
-		check_chain(mirror, &chain);
-		free(chains.messages[i]);
+		for_each_family(family)
+			mirror->survey.has_nat[family] |=
+				chain.is_nat && chain.families & ONLY(family);
+		if (chain.is_of_devices && chain.families)
+			close_devices(mirror, &chain);
 	}
-	free(chains.messages);
+	if (!err && (!generation || generation != mirror->netfilter.generation))
+		read_ruleset(mirror, &chains, generation);
+	replies_clear(&chains);
 	/* A kernel without nftables says EINVAL. */
 	if (err && err != -EINVAL && err != -EOPNOTSUPP)
 		return hp_fail(-err, "cannot list nftables' chains: %s", strerror(-err));

@@ -168,3 +168,39 @@ void role_clear(struct role *role)
 		hp_table_clear(role->table);
 	role->has_overflowed = false;
 }
+
+void role_keep_only(struct role *role, struct hp_dict *written, struct hp_dict wanted,
+		    unsigned int length)
+{
+	hp_dict_for_each(uint8_t, old, written)
+		if (!hp_dict_find(&wanted, hp_dict_key(written, old)))
+			role_remove(role, hp_dict_key(written, old), length);
+	hp_dict_clear(written);
+	*written = wanted;
+}
+
+static struct answer decode(const struct role *role, enum action action, const uint8_t *data)
+{
+	int offset = role->actions[action].parameters->offset;
+	uint64_t number = 0;
+
+	for (int bit = offset; bit < offset + role->actions[action].parameters->width; bit++)
+		number = number << 1 | (data[bit / 8] >> (7 - bit % 8) & 1);
+	if (action != LEAVE_TO_FIB && action != LEAVE_TO_STACK)
+		return (struct answer){ action, { number } };
+	for (enum reason reason = NO_REASON; reason < REASON_COUNT; reason++)
+		if (role->reasons[reason] == number)
+			return (struct answer){ action, { reason } };
+	return (struct answer){ action, { NO_REASON } };
+}
+
+struct answer role_match(const struct role *role, const uint8_t *key, struct answer on_miss)
+{
+	uint8_t data[HP_MAX_DATA_BYTES];
+	int index = hp_table_match(role->table, key, data);
+
+	for (enum action action = 0; index >= 0 && action < ACTION_COUNT; action++)
+		if (role->actions[action].index == index)
+			return decode(role, action, data);
+	return on_miss;
+}

@@ -57,7 +57,7 @@ struct roles {
 /* gates.p4 names the fields. The two addresses follow. */
 #define GATE_KEY                                                              \
 	"ternary bit<16>, ternary bit<32>, ternary bit<12>, ternary bit<1>, " \
-	"ternary bit<1>, ternary bit<8>, ternary bit<8>, "
+	"ternary bit<1>, ternary bit<1>, ternary bit<8>, ternary bit<8>, "
 
 /*
  * Each role's name, its member above, and what the compiler requires of its table: the key, and an
@@ -99,6 +99,12 @@ void role_remove_row(struct role *role, const struct hp_row *row);
 void role_set_default(struct role *role, struct answer answer);
 void role_abandon(struct role *role, const uint8_t *key, struct answer answer);
 void role_clear(struct role *role);
+/* Remove the entries of the keys that are `written` and not `wanted`, which then takes its place.
+ */
+void role_keep_only(struct role *role, struct hp_dict *written, struct hp_dict wanted,
+		    unsigned int length);
+/* What a packet would find, with only the first of the action's arguments. */
+struct answer role_match(const struct role *role, const uint8_t *key, struct answer on_miss);
 
 static inline uint64_t mac_number(const uint8_t mac[ETH_ALEN])
 {

@@ -241,6 +241,7 @@ static void note_dependencies(struct mirror *mirror, const struct route_message 
 			struct link *link = link_add(mirror, message->legs[i].ifindex);
 
 			link->carries_routes[family] = true;
+			link_notice_routes(mirror, link, ONLY(family));
 			link->has_dead_legs |= family == IPV4 && message->legs[i].is_dead;
 		}
 	}

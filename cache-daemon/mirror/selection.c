@@ -93,6 +93,16 @@ static struct target choose(struct mirror *mirror, enum family family,
 	return best->target;
 }
 
+static struct answer answer_for(const struct mirror *mirror, enum family family,
+				struct target target)
+{
+	if (target.action == SPREAD && mirror->hash_fields[family] &&
+	    role_has(&mirror->roles.routes[family], SPREAD_BY))
+		return (struct answer){ SPREAD_BY,
+					{ target.argument, mirror->hash_fields[family] } };
+	return (struct answer){ target.action, { target.argument } };
+}
+
 static void write_route(struct mirror *mirror, enum family family, struct rib_entry *entry)
 {
 	struct rib *rib = &mirror->ribs[family];
@@ -103,8 +113,7 @@ static void write_route(struct mirror *mirror, enum family family, struct rib_en
 	if (!new.is_set && old.is_set) {
 		role_remove(role, key.bytes, key.length);
 	} else if (memcmp(&new, &old, sizeof(new)) &&
-		   !role_set(role, key.bytes, key.length,
-			     (struct answer){ new.action, { new.argument } })) {
+		   !role_set(role, key.bytes, key.length, answer_for(mirror, family, new))) {
 		/* The helper knows all routes, but not which the operator wants in the stack. */
 		enum action tier = mirror->config->bypass_count ? LEAVE_TO_STACK : LEAVE_TO_FIB;
 
@@ -113,6 +122,25 @@ static void write_route(struct mirror *mirror, enum family family, struct rib_en
 	}
 	entry->chosen = new;
 	target_release(mirror, old);
+}
+
+void selection_set_hash(struct mirror *mirror, enum family family, uint8_t fields)
+{
+	struct rib *rib = &mirror->ribs[family];
+
+	if (fields == mirror->hash_fields[family])
+		return;
+	mirror->hash_fields[family] = fields;
+	hp_dict_for_each(struct rib_entry, entry, &rib->prefixes) {
+		struct target old = entry->chosen;
+
+		if (old.action != SPREAD)
+			continue;
+		/* So that the same choice is written again. */
+		entry->chosen = target_hand_over(LEAVE_TO_STACK, REASON_behind);
+		write_route(mirror, family, entry);
+		target_release(mirror, old);
+	}
 }
 
 static void write_source(struct mirror *mirror, enum family family, const struct rib_key *key,

@@ -1,12 +1,25 @@
 /* Reads all of Linux's small state afresh, and notes what in it closes the fast path. */
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "lib/clock.h"
 #include "mirror.h"
 
-/* A setting that this kernel lacks is off. */
-static bool is_on(const char *path)
+#define MOST_DELAY_MS 50
+
+/* The bits of hash_fields_t. */
+enum {
+	HASH_ADDRESSES = 0x03,
+	HASH_PROTOCOL = 0x04,
+	HASH_FLOW_LABEL = 0x08,
+	HASH_PORTS = 0x30,
+	HASH_INNER = 0x40,
+};
+
+/* A setting that this kernel lacks is 0. */
+static int setting(const char *path)
 {
 	FILE *file = fopen(path, "re");
 	int value = 0;
@@ -23,15 +36,33 @@ static void read_sysctls(struct survey *survey)
 {
 #define IPV4_ALL "/proc/sys/net/ipv4/conf/all/"
 #define IPV6_ALL "/proc/sys/net/ipv6/conf/all/"
-	survey->all.rp_filter = is_on(IPV4_ALL "rp_filter");
-	survey->all.send_redirects = is_on(IPV4_ALL "send_redirects");
-	survey->all.ignores_dead_links[IPV4] = is_on(IPV4_ALL "ignore_routes_with_linkdown");
-	survey->all.forwards6 = is_on(IPV6_ALL "forwarding");
-	survey->all.proxy_ndp = is_on(IPV6_ALL "proxy_ndp");
-	survey->all.ignores_dead_links[IPV6] = is_on(IPV6_ALL "ignore_routes_with_linkdown");
-	survey->all.is_ipv6_silent = is_on("/proc/sys/net/ipv6/route/skip_notify_on_dev_down");
+	survey->all.rp_filter = setting(IPV4_ALL "rp_filter");
+	survey->all.send_redirects = setting(IPV4_ALL "send_redirects");
+	survey->all.ignores_dead_links[IPV4] = setting(IPV4_ALL "ignore_routes_with_linkdown");
+	survey->all.forwards6 = setting(IPV6_ALL "forwarding");
+	survey->all.proxy_ndp = setting(IPV6_ALL "proxy_ndp");
+	survey->all.ignores_dead_links[IPV6] = setting(IPV6_ALL "ignore_routes_with_linkdown");
+	survey->all.is_ipv6_silent = setting("/proc/sys/net/ipv6/route/skip_notify_on_dev_down");
 	survey->all.errors_use_inbound_address =
-		is_on("/proc/sys/net/ipv4/icmp_errors_use_inbound_ifaddr");
+		setting("/proc/sys/net/ipv4/icmp_errors_use_inbound_ifaddr");
+}
+
+static uint8_t read_hash_fields(enum family family)
+{
+#define OF_FAMILY(name) (family == IPV4 ? "/proc/sys/net/ipv4/" name : "/proc/sys/net/ipv6/" name)
+	int fields;
+
+	switch (setting(OF_FAMILY("fib_multipath_hash_policy"))) {
+	case 0:
+		return 0;
+	case 1:
+		return HASH_ADDRESSES | HASH_PROTOCOL | HASH_PORTS;
+	case 2:
+		return HASH_ADDRESSES | HASH_INNER |
+		       (family == IPV6 ? HASH_PROTOCOL | HASH_FLOW_LABEL : 0);
+	}
+	fields = setting(OF_FAMILY("fib_multipath_hash_fields"));
+	return fields % HASH_INNER | (fields >= HASH_INNER ? HASH_INNER : 0);
 }
 
 static void close_everywhere(struct survey *survey, const struct closure *closure)
@@ -71,6 +102,9 @@ void survey_close(struct mirror *mirror, struct closure closure, const char *cau
 	/* A gate acts through the tables that follow Linux. */
 	if (!hp_program_has_roles(mirror->program))
 		return;
+	if (closure.reason >= FIRST_GATE && closure.directions == ONLY(INGRESS) &&
+	    !mirror->roles.interfaces.table)
+		closure = (struct closure){ closure.reason, closure.families, .directions = BOTH };
 	va_start(arguments, cause);
 	vsnprintf(closure.cause, sizeof(closure.cause), cause, arguments);
 	va_end(arguments);
@@ -83,22 +117,40 @@ void survey_close(struct mirror *mirror, struct closure closure, const char *cau
 	survey->digest += hp_hash_bytes((uint64_t)closure.ifindex << 32 | closure.reason << 4 |
 						closure.families << 2 | closure.directions,
 					closure.cause, strlen(closure.cause));
+	if (closure.impact)
+		return;
 	if (!closure.ifindex)
 		close_everywhere(survey, &closure);
 	else if (link)
 		close_link(link, &closure);
 }
 
+void survey_mind_the_time(struct mirror *mirror)
+{
+	if (milliseconds() - mirror->survey.started > MOST_DELAY_MS)
+		mirror_stall(mirror);
+}
+
+void survey_free(struct survey *survey)
+{
+	free(survey->closures);
+	for_each_family(family)
+		hp_dict_clear(&survey->gate_rows[family]);
+}
+
 int survey_take(struct mirror *mirror)
 {
-	int (*const parts[])(struct mirror *) = { survey_links, survey_nftables, survey_ipsec,
-						  survey_rules, survey_queueing };
+	int (*const parts[])(struct mirror *) = { survey_links,		survey_netfilter,
+						  survey_ipsec,		survey_rules,
+						  survey_reverse_paths, survey_queueing };
 	int err = 0;
 
-	mirror->survey = (struct survey){ .closures = mirror->survey.closures };
+	survey_free(&mirror->survey);
+	mirror->survey =
+		(struct survey){ .gate_rows = { GATE_ROWS, GATE_ROWS }, .started = milliseconds() };
 	read_sysctls(&mirror->survey);
-	survey_iptables(mirror);
-	survey_netfilter_programs(mirror);
+	for_each_family(family)
+		selection_set_hash(mirror, family, read_hash_fields(family));
 	for (size_t i = 0; i < ARRAY_SIZE(parts) && !err; i++)
 		err = parts[i](mirror);
 	return err;

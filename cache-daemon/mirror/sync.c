@@ -75,7 +75,14 @@ static void publish(struct mirror *mirror)
 	hops_publish(mirror);
 	groups_publish(mirror);
 	neighbours_publish(mirror);
+	/* While all is left to Linux, the survey may be half done. */
+	if (mirror->behind != BOTH) {
+		reverse_paths_publish(mirror);
+		gates_add_rows(mirror);
+	}
 	interfaces_publish(mirror);
+	if (mirror->behind != BOTH)
+		gates_remove_rows(mirror);
 }
 
 void mirror_pause(struct mirror *mirror, unsigned int families)
@@ -222,6 +229,8 @@ static int dump_routes(struct mirror *mirror, enum family family)
 		return err;
 	mirror->needs_dump &= ~ONLY(family);
 	mirror->needs_tidying &= ~ONLY(family);
+	/* Which links a connection can use goes by the routes. */
+	mirror->needs_survey |= mirror->survey.has_firewall;
 	if (family == IPV6) {
 		mirror->is_ipv6_disturbed = false;
 		mirror->is_ipv6_on_trial = true;
@@ -365,6 +374,7 @@ struct mirror *mirror_create(const struct mirror_config *config, struct hp_progr
 		.needs_restart = true,
 		.behind = BOTH,
 	};
+	netfilter_init(&mirror->netfilter);
 	for_each_family(family)
 		rib_init(mirror, family);
 	if (!mirror->requests || mirror->epoll < 0 || subscribe(mirror, PEER_EVENTS) ||
@@ -386,6 +396,7 @@ void mirror_destroy(struct mirror *mirror)
 	hp_dict_clear(&mirror->links);
 	hp_dict_clear(&mirror->sibling_limits);
 	hp_dict_clear(&mirror->interfaces);
+	hp_dict_clear(&mirror->reverse_paths);
 	hp_dict_clear(&mirror->objects);
 	hp_dict_clear(&mirror->neighbours);
 	hp_dict_clear(&mirror->hop_ids);
@@ -399,7 +410,8 @@ void mirror_destroy(struct mirror *mirror)
 	netlink_close(mirror->firewall);
 	netlink_close(mirror->ipsec);
 	close(mirror->epoll);
-	free(mirror->survey.closures);
+	survey_free(&mirror->survey);
+	netfilter_free(&mirror->netfilter);
 	free(mirror->hops);
 	free(mirror->groups);
 	free(mirror);

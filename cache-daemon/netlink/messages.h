@@ -100,7 +100,8 @@ struct link_message {
 	struct family_settings {
 		bool is_enabled, forwards, ignores_dead_links;
 	} families[FAMILIES];
-	bool rp_filter, send_redirects, proxy_ndp;
+	int rp_filter;
+	bool send_redirects, proxy_ndp;
 	uint32_t mtu6;
 };
 

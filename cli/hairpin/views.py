@@ -126,5 +126,6 @@ def _gate(gate: Report) -> str:
     traffic = (
         f"{families} {ways} by {gate['interface']}" if gate["interface"] else f"all {families}"
     )
+    traffic = "; ".join(gate["traffic"]) or traffic
     effect = "is waived for" if gate["waived"] else f"sends to {_TIERS[gate['tier']]}"
     return f"gate {gate['name']} {effect} {traffic}: {gate['cause']}"

@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hairpin_daemon.client import Report, require_root
@@ -48,8 +49,7 @@ def explain(
         else:
             result = {"tier": "stack", "reason": "slow_interface", "port": None}
     family = f"ipv{destination.version}"
-    closed = {(gate["name"], gate["interface"]) for gate in status["gates"]}
-    is_filtered = destination.version == 4 and ("rp_filter", interface) in closed
+    is_filtered = destination.version == 4 and _has_rp_filter(interface)
     linux = _ask_linux(destination, source, interface, is_filtered)
     involved = (None, interface, port, linux.get("dev"), _port_of(linux.get("dev"), status))
     return {
@@ -76,6 +76,11 @@ def explain(
         ],
         "linux": linux,
     }
+
+
+def _has_rp_filter(interface: str) -> bool:
+    settings = (Path("/proc/sys/net/ipv4/conf", name, "rp_filter") for name in ("all", interface))
+    return any(setting.exists() and int(setting.read_text()) for setting in settings)
 
 
 def _port_of(interface: str | None, status: Report) -> str | None:

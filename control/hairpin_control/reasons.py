@@ -24,7 +24,7 @@ MEANINGS = {
     "bad_checksum": "its IPv4 checksum is wrong",
     "bad_length": "its IP length is not that of the frame",
     "options": "it has IPv4 options or a hop-by-hop header",
-    "inspected": "Linux may look inside it, for neighbour discovery or to reassemble it",
+    "inspected": "Linux may look inside it, for neighbour discovery, reassembly or a hash",
     "ttl_expired": "its TTL or hop limit has run out",
     "special_address": "an address is not ordinary unicast",
     "too_big": "it is longer than the MTU of its way out",
@@ -46,7 +46,7 @@ MEANINGS = {
     "nat": "NAT may act on it",
     "ipsec": "an IPsec policy may act on it",
     "rules": "policy rules may give it another route",
-    "rp_filter": "reverse-path filtering is on",
+    "rp_filter": "its source may fail the reverse-path check",
     "qdisc": "its way out has a qdisc that may shape or drop it",
     "tc": "a tc filter or program may act on it",
 }

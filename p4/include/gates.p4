@@ -14,11 +14,14 @@ control Gates(in headers_t hdr, in link_id_t link, in next_hop_t hop, in bool is
     bit<8> protocol = hdr.ipv6.isValid() ? hdr.ipv6.next_header : hdr.ipv4.protocol;
     bit<8> tcp_flags = 0;
     bool   is_icmp_error = false;
+    bool   is_truncated = transport_bytes(hdr)
+        < (protocol == PROTOCOL_TCP ? TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES);
 
     @linux("gates4") table ipv4_rules {
         key = {
             link: ternary; hop.port: ternary; hop.vlan: ternary;
-            is_multipath: ternary; is_icmp_error: ternary; protocol: ternary; tcp_flags: ternary;
+            is_multipath: ternary; is_icmp_error: ternary; is_truncated: ternary;
+            protocol: ternary; tcp_flags: ternary;
             hdr.ipv4.src: ternary; hdr.ipv4.dst: ternary;
         }
         actions = { leave_to_stack; NoAction; }
@@ -29,7 +32,8 @@ control Gates(in headers_t hdr, in link_id_t link, in next_hop_t hop, in bool is
     @linux("gates6") table ipv6_rules {
         key = {
             link: ternary; hop.port: ternary; hop.vlan: ternary;
-            is_multipath: ternary; is_icmp_error: ternary; protocol: ternary; tcp_flags: ternary;
+            is_multipath: ternary; is_icmp_error: ternary; is_truncated: ternary;
+            protocol: ternary; tcp_flags: ternary;
             hdr.ipv6.src: ternary; hdr.ipv6.dst: ternary;
         }
         actions = { leave_to_stack; NoAction; }
@@ -50,11 +54,6 @@ control Gates(in headers_t hdr, in link_id_t link, in next_hop_t hop, in bool is
             ipv6_rules.apply();
         else
             ipv4_rules.apply();
-
-        // iptables drops a packet that ends inside a header that any rule looks at.
-        bit<16> needed = protocol == PROTOCOL_TCP ? TCP_HEADER_BYTES : SHORTEST_HEADER_BYTES;
-        if (transport_bytes(hdr) < needed)
-            to_stack(reason_t.inspected);
     }
 }
 

@@ -12,6 +12,9 @@ from hairpin_abi import HP_COUNTS_BYTES, HP_METER_BYTES, HP_TRIE_CHILD
 
 from ..source import Span
 
+# Few routers need these, and on a card their code would take the room of what all need.
+HOST_ONLY_ROLES = ("gates4", "gates6", "reverse_paths4")
+
 ENTRY_BITS = HP_TRIE_CHILD.bit_length() - 1
 """A trie keeps the word's top bit for itself."""
 
@@ -127,8 +130,7 @@ class Table:
 
     @property
     def is_only_on_host(self) -> bool:
-        """Few routers need these, and on a card their code would take the room of what all need."""
-        return self.role in ("gates4", "gates6", "reverse_paths4")
+        return self.role in HOST_ONLY_ROLES
 
     @property
     def has_priorities(self) -> bool:

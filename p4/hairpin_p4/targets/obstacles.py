@@ -21,6 +21,12 @@ _REPLICATIONS = {
     stages.RESUBMIT.label: ("the card cannot resubmit a packet", _ON_SLOW_PATHS),
     stages.RECIRCULATE.label: ("the card cannot recirculate a packet", _ON_SLOW_PATHS),
 }
+_HOST_QUERIES = {
+    "read_word_at": "the card reads only what the parser has found",
+    "digest_is_heard": "the card cannot send a digest",
+    "log_is_heard": "the card cannot log a message",
+    "shorter": "the card does not truncate packets",
+}
 _VERDICTS = {
     "XDP_REDIRECT": (
         "the card cannot send to another port",
@@ -94,14 +100,8 @@ def _problems_of_value(value: Expression, placement: Placement) -> Iterator[tupl
             yield "the card cannot change a CRC's parameters", "use crc16 or crc32"
         case Query(function="payload_sum" | "payload_xor" | "payload_crc"):
             yield "the card cannot loop over the payload", "update the checksum incrementally"
-        case Query(function="read_word_at"):
-            yield "the card reads only what the parser has found", _ON_SLOW_PATHS
-        case Query(function="digest_is_heard"):
-            yield "the card cannot send a digest", "do it only on paths that may be slow"
-        case Query(function="log_is_heard"):
-            yield "the card cannot log a message", "do it only on paths that may be slow"
-        case Query(function="shorter"):
-            yield "the card does not truncate packets", "do it only on paths that may be slow"
+        case Query(function=function) if function in _HOST_QUERIES:
+            yield _HOST_QUERIES[function], _ON_SLOW_PATHS
         case Query(map=Lock()):
             yield (
                 "the card cannot run an @atomic block, or an action that must be one",

@@ -19,6 +19,7 @@ from hairpin_daemon.build import Build
 from hairpin_offload.prefixes import Prefix
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.files import installed
+from hairpin_p4.ir.resources import HOST_ONLY_ROLES
 from hairpin_p4.manifest import Manifest, Table
 from hairpin_p4.toolchain import Backend, Toolchain
 from hairpin_p4.tools import find_tool, run
@@ -191,9 +192,17 @@ class _Offloaded(Hairpin, Offloaded):
     pass
 
 
+_RARE_ACTIONS = ("receive_gated", "receive_validated", "spread_by")
+
+
 def handwritten(router: Build) -> Build:
-    """bpf/lab/router.bpf.c, which has the tables of router.p4."""
-    return replace(router, host_object=installed("lab/router.bpf.o").read_bytes().hex())
+    """bpf/lab/router.bpf.c, which has router.p4's tables but not those for its rare checks."""
+    manifest = json.loads(router.manifest)
+    manifest["tables"] = [it for it in manifest["tables"] if it["role"] not in HOST_ONLY_ROLES]
+    for table in manifest["tables"]:
+        table["actions"] = [it for it in table["actions"] if it["name"] not in _RARE_ACTIONS]
+    code = installed("lab/router.bpf.o").read_bytes().hex()
+    return replace(router, manifest=json.dumps(manifest), host_object=code)
 
 
 class _Handwritten(Hairpin):
