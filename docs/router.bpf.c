@@ -14,7 +14,8 @@ enum hp_actions_interfaces {
 	INTERFACES_ACT_RECEIVE = 1,
 	INTERFACES_ACT_LEAVE_TO_STACK = 2,
 	INTERFACES_ACT_RECEIVE_GATED = 3,
-	INTERFACES_ACT_RECEIVE_VALIDATED = 4,
+	INTERFACES_ACT_RECEIVE_STRICT = 4,
+	INTERFACES_ACT_RECEIVE_LOOSE = 5,
 };
 HP_ACTION_BITS(interfaces, 3);
 struct hp_table_interfaces {
@@ -189,6 +190,10 @@ HP_COUNTERS(stale_use, BPF_MAP_TYPE_PERCPU_ARRAY, 65536);
 #define ETHERTYPE_VLAN 0x8100U
 #define GOLDEN_RATIO 0x9e3779b1U
 #define GRE 47U
+#define INGRESS_CHECK_T_GATES 1U
+#define INGRESS_CHECK_T_LOOSE 3U
+#define INGRESS_CHECK_T_NONE 0U
+#define INGRESS_CHECK_T_STRICT 2U
 #define IPV4_BYTES 20U
 #define IPV6_AUTHENTICATION 51U
 #define IPV6_BYTES 40U
@@ -262,20 +267,6 @@ struct receive_data_t {
 	__u8 inspects[1]; /* bit<1> */
 };
 
-struct receive_gated_data_t {
-	__u8 mac[6];
-	__u8 link[2];
-	__u8 inspects[1]; /* bit<1> */
-};
-
-struct receive_validated_data_t {
-	__u8 mac[6];
-	__u8 link[2];
-	__u8 inspects[1]; /* bit<1> */
-	__u8 gates[1]; /* bit<1> */
-	__u8 return_link[2];
-};
-
 struct forward_data_t {
 	__u8 dst_mac[6];
 	__u8 src_mac[6];
@@ -317,9 +308,7 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	struct ipv4_t *ipv4 = cursor;
 
 	/* control Router */
-	__u32 checks_gates = 0;
-	__u32 checks_rp_filter = 0;
-	__u32 checks_return_link = 0;
+	__u32 check = INGRESS_CHECK_T_NONE;
 	__u32 multipath_is_spread = 0;
 	__u32 multipath_has_policy = 0;
 	__u32 multipath_fields = 0;
@@ -331,44 +320,30 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	__u32 ingress_link;
-	__u32 ingress_inspects;
-	__u64 ingress_mac;
+	struct receive_data_t *receive_data;
 	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
-		struct receive_data_t *receive_data = HP_RECORD(interfaces,
-								HP_DATA(interfaces,
-			interfaces_entry));
-
-		/* action receive */
-		ingress_mac = hp_read48(receive_data->mac);
-		ingress_link = hp_read16(receive_data->link);
-		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
 			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
 	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
-		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
 		/* action receive_gated */
-		ingress_mac = hp_read48(receive_gated_data->mac);
-		ingress_link = hp_read16(receive_gated_data->link);
-		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
-		checks_gates = 1;
-	} else {
-		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		check = INGRESS_CHECK_T_GATES;
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_STRICT) {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
-		/* action receive_validated */
-		ingress_mac = hp_read48(receive_validated_data->mac);
-		ingress_link = hp_read16(receive_validated_data->link);
-		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
-		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
-		checks_rp_filter = 1;
-		checks_return_link = hp_read16(receive_validated_data->return_link);
+		/* action receive_strict */
+		check = INGRESS_CHECK_T_STRICT;
+	} else {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_loose */
+		check = INGRESS_CHECK_T_LOOSE;
 	}
-	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
+	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
 		return hp_to_stack(REASON_FOREIGN_MAC);
 
 	/* control RouteIPv4 */
@@ -409,7 +384,7 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	}
 	if (HP_RARELY(condition_2))
 		return hp_to_stack(REASON_SPECIAL_ADDRESS);
-	if (HP_RARELY(ingress_inspects &&
+	if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) &&
 		      (hp_read16(ipv4->more_fragments /* and fragment_offset */) & 0x3fff) != 0))
 		return hp_to_stack(REASON_INSPECTED);
 
@@ -476,7 +451,7 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	__u32 route_group = found_group;
 	if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
 		return hp_to_stack(REASON_TTL_EXPIRED);
-	if (HP_RARELY(checks_rp_filter)) {
+	if (HP_RARELY(check == INGRESS_CHECK_T_STRICT || check == INGRESS_CHECK_T_LOOSE)) {
 		/* unlikely */
 		found_next_hop = 0;
 		found_group = 0;
@@ -518,7 +493,9 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 						    ((__u64)found_next_hop << 48) |
 						    ((__u64)found_group << 36) |
 						    ((__u64)found_link << 20) |
-						    ((__u64)checks_return_link << 4));
+						    ((__u64)(check == INGRESS_CHECK_T_STRICT ?
+							     hp_read16(receive_data->link) :
+							     0U) << 4));
 		if (HP_RARELY(HP_ACTION(reverse_paths4, reverse_paths_entry) !=
 			      REVERSE_PATHS4_ACT_NOACTION)) {
 			if (reverse_paths_entry == 0)
@@ -630,7 +607,7 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
-	if (HP_RARELY(checks_gates)) {
+	if (HP_RARELY(check != INGRESS_CHECK_T_NONE)) {
 		/* unlikely */
 		/* control Gates */
 		__u32 tcp_flags = 0;
@@ -652,7 +629,7 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 
 		/* table Router.gates.ipv4_rules */
 		__u32 ipv4_rules_entry = HP_FIND(gates4,
-						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read16(receive_data->link) << 48) |
 						 ((__u64)hp_read32(forward_data->port) << 16) |
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
@@ -670,7 +647,7 @@ HP_INLINE __u32 state_parse_ipv4(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
+	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;
@@ -753,8 +730,7 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	struct ipv6_t *ipv6 = cursor;
 
 	/* control Router */
-	__u32 checks_gates = 0;
-	__u32 checks_rp_filter = 0;
+	__u32 check = INGRESS_CHECK_T_NONE;
 	__u32 route_next_hop = 0;
 	__u32 route_group = 0;
 	__u32 route_link = 0;
@@ -769,46 +745,31 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	__u32 ingress_link;
-	__u32 ingress_inspects;
-	__u64 ingress_mac;
+	struct receive_data_t *receive_data;
 	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
-		struct receive_data_t *receive_data = HP_RECORD(interfaces,
-								HP_DATA(interfaces,
-			interfaces_entry));
-
-		/* action receive */
-		ingress_mac = hp_read48(receive_data->mac);
-		ingress_link = hp_read16(receive_data->link);
-		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
 			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
 	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
-		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
 		/* action receive_gated */
-		ingress_mac = hp_read48(receive_gated_data->mac);
-		ingress_link = hp_read16(receive_gated_data->link);
-		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
-		checks_gates = 1;
-	} else {
-		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		check = INGRESS_CHECK_T_GATES;
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_STRICT) {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
-		/* action receive_validated */
-		ingress_mac = hp_read48(receive_validated_data->mac);
-		ingress_link = hp_read16(receive_validated_data->link);
-		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
-		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
-		checks_rp_filter = 1;
+		/* action receive_strict */
+		check = INGRESS_CHECK_T_STRICT;
+	} else {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_loose */
+		check = INGRESS_CHECK_T_LOOSE;
 	}
-	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
+	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
 		return hp_to_stack(REASON_FOREIGN_MAC);
-	if (HP_RARELY(checks_rp_filter))
-		return hp_to_stack(REASON_RP_FILTER);
 
 	/* control RouteIPv6 */
 	if (HP_RARELY((hp_read8(ipv6->version) >> 4) != 6))
@@ -829,13 +790,14 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	if (HP_RARELY(hp_read8(ipv6->next_header) == IPV6_HOP_BY_HOP)) {
 		return hp_to_stack(REASON_OPTIONS);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ICMP) {
-		if (HP_RARELY(ingress_inspects || hp_read8(ipv6->hop_limit) == 255))
+		if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) ||
+			      hp_read8(ipv6->hop_limit) == 255))
 			return hp_to_stack(REASON_INSPECTED);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ROUTING ||
 		   hp_read8(ipv6->next_header) == IPV6_FRAGMENT ||
 		   hp_read8(ipv6->next_header) == IPV6_AUTHENTICATION ||
 		   hp_read8(ipv6->next_header) == IPV6_DESTINATION) {
-		if (HP_RARELY(ingress_inspects))
+		if (HP_RARELY(hp_read8(receive_data->inspects) & 0x1))
 			return hp_to_stack(REASON_INSPECTED);
 	}
 
@@ -1001,7 +963,7 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
-	if (HP_RARELY(checks_gates)) {
+	if (HP_RARELY(check != INGRESS_CHECK_T_NONE)) {
 		/* unlikely */
 		/* control Gates */
 		__u32 tcp_flags = 0;
@@ -1022,7 +984,7 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 
 		/* table Router.gates.ipv6_rules */
 		__u32 ipv6_rules_entry = HP_FIND(gates6,
-						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read16(receive_data->link) << 48) |
 						 ((__u64)hp_read32(forward_data->port) << 16) |
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
@@ -1049,7 +1011,7 @@ HP_INLINE __u32 state_parse_ipv6(struct xdp_md *ctx, __u32 *port, __u8 *packet, 
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
+	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;
@@ -1132,9 +1094,7 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	struct ipv4_t *ipv4 = cursor;
 
 	/* control Router */
-	__u32 checks_gates = 0;
-	__u32 checks_rp_filter = 0;
-	__u32 checks_return_link = 0;
+	__u32 check = INGRESS_CHECK_T_NONE;
 	__u32 multipath_is_spread = 0;
 	__u32 multipath_has_policy = 0;
 	__u32 multipath_fields = 0;
@@ -1148,44 +1108,30 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	__u32 ingress_link;
-	__u32 ingress_inspects;
-	__u64 ingress_mac;
+	struct receive_data_t *receive_data;
 	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
-		struct receive_data_t *receive_data = HP_RECORD(interfaces,
-								HP_DATA(interfaces,
-			interfaces_entry));
-
-		/* action receive */
-		ingress_mac = hp_read48(receive_data->mac);
-		ingress_link = hp_read16(receive_data->link);
-		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
 			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
 	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
-		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
 		/* action receive_gated */
-		ingress_mac = hp_read48(receive_gated_data->mac);
-		ingress_link = hp_read16(receive_gated_data->link);
-		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
-		checks_gates = 1;
-	} else {
-		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		check = INGRESS_CHECK_T_GATES;
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_STRICT) {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
-		/* action receive_validated */
-		ingress_mac = hp_read48(receive_validated_data->mac);
-		ingress_link = hp_read16(receive_validated_data->link);
-		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
-		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
-		checks_rp_filter = 1;
-		checks_return_link = hp_read16(receive_validated_data->return_link);
+		/* action receive_strict */
+		check = INGRESS_CHECK_T_STRICT;
+	} else {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_loose */
+		check = INGRESS_CHECK_T_LOOSE;
 	}
-	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
+	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
 		return hp_to_stack(REASON_FOREIGN_MAC);
 
 	/* control RouteIPv4 */
@@ -1226,7 +1172,7 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	}
 	if (HP_RARELY(condition_2))
 		return hp_to_stack(REASON_SPECIAL_ADDRESS);
-	if (HP_RARELY(ingress_inspects &&
+	if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) &&
 		      (hp_read16(ipv4->more_fragments /* and fragment_offset */) & 0x3fff) != 0))
 		return hp_to_stack(REASON_INSPECTED);
 
@@ -1293,7 +1239,7 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	__u32 route_group = found_group;
 	if (HP_RARELY(hp_read8(ipv4->ttl) <= 1))
 		return hp_to_stack(REASON_TTL_EXPIRED);
-	if (HP_RARELY(checks_rp_filter)) {
+	if (HP_RARELY(check == INGRESS_CHECK_T_STRICT || check == INGRESS_CHECK_T_LOOSE)) {
 		/* unlikely */
 		found_next_hop = 0;
 		found_group = 0;
@@ -1335,7 +1281,9 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 						    ((__u64)found_next_hop << 48) |
 						    ((__u64)found_group << 36) |
 						    ((__u64)found_link << 20) |
-						    ((__u64)checks_return_link << 4));
+						    ((__u64)(check == INGRESS_CHECK_T_STRICT ?
+							     hp_read16(receive_data->link) :
+							     0U) << 4));
 		if (HP_RARELY(HP_ACTION(reverse_paths4, reverse_paths_entry) !=
 			      REVERSE_PATHS4_ACT_NOACTION)) {
 			if (reverse_paths_entry == 0)
@@ -1447,7 +1395,7 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
-	if (HP_RARELY(checks_gates)) {
+	if (HP_RARELY(check != INGRESS_CHECK_T_NONE)) {
 		/* unlikely */
 		/* control Gates */
 		__u32 tcp_flags = 0;
@@ -1469,7 +1417,7 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 
 		/* table Router.gates.ipv4_rules */
 		__u32 ipv4_rules_entry = HP_FIND(gates4,
-						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read16(receive_data->link) << 48) |
 						 ((__u64)hp_read32(forward_data->port) << 16) |
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
@@ -1487,7 +1435,7 @@ HP_INLINE __u32 state_parse_ipv4_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
+	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;
@@ -1568,8 +1516,7 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	struct ipv6_t *ipv6 = cursor;
 
 	/* control Router */
-	__u32 checks_gates = 0;
-	__u32 checks_rp_filter = 0;
+	__u32 check = INGRESS_CHECK_T_NONE;
 	__u32 route_next_hop = 0;
 	__u32 route_group = 0;
 	__u32 route_link = 0;
@@ -1586,46 +1533,31 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 					    REASON_BEHIND);
 	if (interfaces_entry == 0)
 		interfaces_entry = HP_DEFAULT(interfaces);
-	__u32 ingress_link;
-	__u32 ingress_inspects;
-	__u64 ingress_mac;
+	struct receive_data_t *receive_data;
 	if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE) {
-		struct receive_data_t *receive_data = HP_RECORD(interfaces,
-								HP_DATA(interfaces,
-			interfaces_entry));
-
-		/* action receive */
-		ingress_mac = hp_read48(receive_data->mac);
-		ingress_link = hp_read16(receive_data->link);
-		ingress_inspects = hp_read8(receive_data->inspects) & 0x1;
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 	} else if (HP_RARELY(HP_ACTION(interfaces, interfaces_entry) ==
 			     INTERFACES_ACT_LEAVE_TO_STACK)) {
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(interfaces, interfaces_entry) & 0xff);
 	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_GATED) {
-		struct receive_gated_data_t *receive_gated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
 		/* action receive_gated */
-		ingress_mac = hp_read48(receive_gated_data->mac);
-		ingress_link = hp_read16(receive_gated_data->link);
-		ingress_inspects = hp_read8(receive_gated_data->inspects) & 0x1;
-		checks_gates = 1;
-	} else {
-		struct receive_validated_data_t *receive_validated_data = HP_RECORD(interfaces,
-			HP_DATA(interfaces, interfaces_entry));
+		check = INGRESS_CHECK_T_GATES;
+	} else if (HP_ACTION(interfaces, interfaces_entry) == INTERFACES_ACT_RECEIVE_STRICT) {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
 
-		/* action receive_validated */
-		ingress_mac = hp_read48(receive_validated_data->mac);
-		ingress_link = hp_read16(receive_validated_data->link);
-		ingress_inspects = hp_read8(receive_validated_data->inspects) & 0x1;
-		checks_gates = hp_read8(receive_validated_data->gates) & 0x1;
-		checks_rp_filter = 1;
+		/* action receive_strict */
+		check = INGRESS_CHECK_T_STRICT;
+	} else {
+		receive_data = HP_RECORD(interfaces, HP_DATA(interfaces, interfaces_entry));
+
+		/* action receive_loose */
+		check = INGRESS_CHECK_T_LOOSE;
 	}
-	if (HP_RARELY(hp_read48(ethernet->dst) != ingress_mac))
+	if (HP_RARELY(hp_load48(ethernet->dst) != hp_load48(receive_data->mac)))
 		return hp_to_stack(REASON_FOREIGN_MAC);
-	if (HP_RARELY(checks_rp_filter))
-		return hp_to_stack(REASON_RP_FILTER);
 
 	/* control RouteIPv6 */
 	if (HP_RARELY((hp_read8(ipv6->version) >> 4) != 6))
@@ -1646,13 +1578,14 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	if (HP_RARELY(hp_read8(ipv6->next_header) == IPV6_HOP_BY_HOP)) {
 		return hp_to_stack(REASON_OPTIONS);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ICMP) {
-		if (HP_RARELY(ingress_inspects || hp_read8(ipv6->hop_limit) == 255))
+		if (HP_RARELY((hp_read8(receive_data->inspects) & 0x1) ||
+			      hp_read8(ipv6->hop_limit) == 255))
 			return hp_to_stack(REASON_INSPECTED);
 	} else if (hp_read8(ipv6->next_header) == IPV6_ROUTING ||
 		   hp_read8(ipv6->next_header) == IPV6_FRAGMENT ||
 		   hp_read8(ipv6->next_header) == IPV6_AUTHENTICATION ||
 		   hp_read8(ipv6->next_header) == IPV6_DESTINATION) {
-		if (HP_RARELY(ingress_inspects))
+		if (HP_RARELY(hp_read8(receive_data->inspects) & 0x1))
 			return hp_to_stack(REASON_INSPECTED);
 	}
 
@@ -1818,7 +1751,7 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 		/* action leave_to_stack */
 		return hp_to_stack(HP_DATA(next_hops, next_hops_entry) & 0xff);
 	}
-	if (HP_RARELY(checks_gates)) {
+	if (HP_RARELY(check != INGRESS_CHECK_T_NONE)) {
 		/* unlikely */
 		/* control Gates */
 		__u32 tcp_flags = 0;
@@ -1839,7 +1772,7 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 
 		/* table Router.gates.ipv6_rules */
 		__u32 ipv6_rules_entry = HP_FIND(gates6,
-						 ((__u64)ingress_link << 48) |
+						 ((__u64)hp_read16(receive_data->link) << 48) |
 						 ((__u64)hp_read32(forward_data->port) << 16) |
 						 ((__u64)(hp_read16(forward_data->vlan) & 0xfff) << 4) |
 						 ((__u64)multipath_is_spread << 3) |
@@ -1866,7 +1799,7 @@ HP_INLINE __u32 state_parse_ipv6_after_parse_vlan(struct xdp_md *ctx, __u32 *por
 	}
 	if (HP_RARELY(hp_read16(forward_data->mtu) < length_2))
 		return hp_to_stack(REASON_TOO_BIG);
-	if (HP_RARELY(hp_read16(forward_data->redirects_on) == ingress_link))
+	if (HP_RARELY(hp_load16(forward_data->redirects_on) == hp_load16(receive_data->link)))
 		return hp_to_stack(REASON_ICMP_REDIRECT);
 	__u32 stale_use_due = 0;
 	__u32 stale_use_index = 0;

@@ -35,17 +35,15 @@ static struct answer admit(const struct mirror *mirror, const struct link *link,
 		all_to_stack(mirror, family) ?: link_closed(mirror, link, family, INGRESS);
 	bool proxies = family == IPV6 && (link->state.proxy_ndp || mirror->survey.all.proxy_ndp);
 	bool is_gated = zone_set_has(&mirror->survey.gated[family], link->zone);
-	bool validates = family == IPV4 && link->rp_filter;
+	enum action action = is_gated ? RECEIVE_GATED : RECEIVE;
 
 	if (reason || (is_gated && mirror->survey.gates_overflow[family]))
 		return to_stack(reason ?: mirror->survey.gates_overflow[family]);
-	return (struct answer){
-		validates ? RECEIVE_VALIDATED :
-		is_gated  ? RECEIVE_GATED :
-			    RECEIVE,
-		{ mac_number(link->state.mac), link->id, proxies || may_track(mirror, family),
-		  is_gated, link_return_id(link) },
-	};
+	if (family == IPV4 && link->rp_filter)
+		action = link_is_strict(link) ? RECEIVE_STRICT : RECEIVE_LOOSE;
+	return (struct answer){ action,
+				{ mac_number(link->state.mac), link->id,
+				  proxies || may_track(mirror, family) } };
 }
 
 static void write_interface(struct mirror *mirror, struct hp_dict *written, uint32_t input_port,

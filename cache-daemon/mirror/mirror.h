@@ -268,8 +268,8 @@ void link_notice_routes(struct mirror *mirror, const struct link *link, unsigned
 
 /* reverse_paths.c */
 void reverse_paths_publish(struct mirror *mirror);
-/* The link by which the route to a packet's source must leave, or 0 if any will do. */
-uint16_t link_return_id(const struct link *link);
+/* Whether its rp_filter, which must be on, asks that the route to the source leave by it. */
+bool link_is_strict(const struct link *link);
 
 /* interfaces.c */
 void interfaces_publish(struct mirror *mirror);

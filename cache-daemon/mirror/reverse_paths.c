@@ -31,7 +31,8 @@ static bool can_validate(const struct mirror *mirror)
 {
 	/* Policy rules may give the source a route from another table. */
 	return mirror->roles.reverse_paths.table &&
-	       role_has(&mirror->roles.interfaces, RECEIVE_VALIDATED) &&
+	       role_has(&mirror->roles.interfaces, RECEIVE_STRICT) &&
+	       role_has(&mirror->roles.interfaces, RECEIVE_LOOSE) &&
 	       mirror->survey.closed[IPV4].arguments[0] != REASON_rules;
 }
 
@@ -66,10 +67,10 @@ int survey_reverse_paths(struct mirror *mirror)
 		       0;
 }
 
-uint16_t link_return_id(const struct link *link)
+bool link_is_strict(const struct link *link)
 {
 	/* Linux is strict, whatever the mode, on a link that has no address. */
-	return link->rp_filter == STRICT || !link->has_ipv4_address ? link->id : 0;
+	return link->rp_filter == STRICT || !link->has_ipv4_address;
 }
 
 /* One of the three numbers is not 0, and is what the route gave. */
@@ -86,7 +87,7 @@ static void want(struct hp_dict *wanted, uint16_t hop, uint16_t group, uint16_t 
 	hp_put_bits(key.bytes, 28, 16, on_link);
 	hp_dict_add(wanted, &key);
 	hp_put_bits(key.bytes, 44, 16, way_out->id);
-	if (way_out->rp_filter)
+	if (way_out->rp_filter && link_is_strict(way_out))
 		hp_dict_add(wanted, &key);
 }
 

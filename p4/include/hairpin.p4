@@ -80,7 +80,8 @@ extern bit<32> read_from_end(in bit<32> distance);
 // lists leave_to_stack. Only next_hops and one of the route tables are needed.
 //
 // ROLE         key                                   actions
-// interfaces   port_t, vlan_t, bool (IPv6): exact    receive, [receive_gated], [receive_validated]
+// interfaces   port_t, vlan_t, bool (IPv6): exact    receive, [receive_gated],
+//                                                    [receive_strict, receive_loose]
 // sources4/6   address: lpm                          NoAction
 // routes4/6    address: lpm                          via, [spread], [spread_by], [on_link],
 //                                                    [leave_to_fib]
@@ -91,6 +92,9 @@ extern bit<32> read_from_end(in bit<32> distance);
 // reverse_paths4  route_t's three, link_id_t: exact  NoAction
 // locals4      address: lpm                          NoAction
 // icmp_errors4 port_t: exact                         NoAction
+//
+// reverse_paths4 takes the route to the source, with zeros for what that does not set, and the
+// packet's link or, in loose mode, 0.
 //
 // The last two are for a program that commits new addresses. locals4 hands on what is for the
 // router itself. With icmp_errors4, the ICMP errors that Linux makes come through the program, by
@@ -116,12 +120,8 @@ struct interface_t {
     bool      inspects;          // Linux may look past the IP header: conntrack, an NDP proxy
 }
 
-// What the program must still ask about a packet before it sends it.
-struct ingress_checks_t {
-    bool      gates;             // gates4/6
-    bool      rp_filter;         // reverse_paths4, with the route of the source and return_link
-    link_id_t return_link;       // 0 if any will do
-}
+// What a packet must still pass: gates4/6 and, for rp_filter's two modes, reverse_paths4 as well.
+enum bit<2> ingress_check_t { none = 0, gates = 1, strict = 2, loose = 3 }
 
 struct multipath_t {
     bool          is_spread;
@@ -152,16 +152,22 @@ action receive(out interface_t interface, mac_t mac, link_id_t link, bool inspec
     interface = { mac, link, inspects };
 }
 
-action receive_gated(out interface_t interface, inout ingress_checks_t checks, mac_t mac,
-                     link_id_t link, bool inspects) {
+action receive_gated(out interface_t interface, out ingress_check_t check,
+                     mac_t mac, link_id_t link, bool inspects) {
     interface = { mac, link, inspects };
-    checks.gates = true;
+    check = ingress_check_t.gates;
 }
 
-action receive_validated(out interface_t interface, inout ingress_checks_t checks, mac_t mac,
-                         link_id_t link, bool inspects, bool gates, link_id_t return_link) {
+action receive_strict(out interface_t interface, out ingress_check_t check,
+                      mac_t mac, link_id_t link, bool inspects) {
     interface = { mac, link, inspects };
-    checks = { gates, true, return_link };
+    check = ingress_check_t.strict;
+}
+
+action receive_loose(out interface_t interface, out ingress_check_t check,
+                     mac_t mac, link_id_t link, bool inspects) {
+    interface = { mac, link, inspects };
+    check = ingress_check_t.loose;
 }
 
 action via(inout route_t route, next_hop_id_t next_hop) { route.next_hop = next_hop; }

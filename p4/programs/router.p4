@@ -32,8 +32,8 @@ void require_hop(in bit<8> hops_left) {
 }
 
 // Checks an IPv4 header, counts the hop and finds the route.
-control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
-                  in ingress_checks_t checks, out route_t route, inout multipath_t multipath) {
+control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in interface_t ingress,
+                  in ingress_check_t check, out route_t route, inout multipath_t multipath) {
     bool    is_reverse = false;  // whether the route is that of the source
     route_t found = { 0, 0, 0 };
 
@@ -75,10 +75,10 @@ control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
 
     @linux("reverse_paths4") table reverse_paths {
         key = {
-            found.next_hop:     exact;
-            found.group:        exact;
-            found.link:         exact;
-            checks.return_link: exact;
+            found.next_hop: exact;
+            found.group:    exact;
+            found.link:     exact;
+            (check == ingress_check_t.strict ? ingress.link : 0): exact @name("ingress");
         }
         actions = { NoAction; leave_to_stack; }
         const default_action = leave_to_stack(reason_t.rp_filter);
@@ -95,7 +95,7 @@ control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
             to_stack(reason_t.bad_length);
         if (!is_ordinary_ipv4(ip.src) || !is_ordinary_ipv4(ip.dst))
             to_stack(reason_t.special_address);
-        if (inspects && ip.more_fragments ++ ip.fragment_offset != 0)
+        if (ingress.inspects && ip.more_fragments ++ ip.fragment_offset != 0)
             to_stack(reason_t.inspected);
         sources.apply();
 
@@ -106,7 +106,7 @@ control RouteIPv4(inout ipv4_t ip, in bit<32> payload_bytes, in bool inspects,
         route = found;
         require_hop(ip.ttl);
 
-        if (checks.rp_filter) @unlikely {
+        if (check == ingress_check_t.strict || check == ingress_check_t.loose) @unlikely {
             is_reverse = true;
             found = { 0, 0, 0 };
             multipath_t of_destination = multipath;
@@ -197,13 +197,13 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
     Gates() gates;
     @linux("stale_use") CounterArray(65536, false) stale_use;
 
-    vlan_t           vlan;
-    interface_t      ingress;
-    ingress_checks_t checks = { false, false, 0 };
-    route_t          route = { 0, 0, 0 };
-    multipath_t      multipath = { false, false, 0 };
-    flow_t           flow;
-    next_hop_t       hop;
+    vlan_t          vlan;
+    interface_t     ingress;
+    ingress_check_t check = ingress_check_t.none;
+    route_t         route = { 0, 0, 0 };
+    multipath_t     multipath = { false, false, 0 };
+    flow_t          flow;
+    next_hop_t      hop;
 
     @linux("interfaces") table interfaces {
         key = {
@@ -212,8 +212,8 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
             hdr.ipv6.isValid(): exact @name("is_ipv6");
         }
         actions = {
-            receive(ingress); leave_to_stack;
-            receive_gated(ingress, checks); receive_validated(ingress, checks);
+            receive(ingress); leave_to_stack; receive_gated(ingress, check);
+            receive_strict(ingress, check); receive_loose(ingress, check);
         }
         default_action = leave_to_stack(reason_t.unknown_interface);
         size = 32768;
@@ -257,12 +257,10 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
 
         bit<32> length;
         if (hdr.ipv6.isValid()) {
-            if (checks.rp_filter)  // Linux has none for IPv6
-                to_stack(reason_t.rp_filter);
             ipv6.apply(hdr.ipv6, hdr.payload_bytes, ingress.inspects, route, multipath);
             length = IPV6_BYTES + (bit<32>)hdr.ipv6.payload_length;
         } else {
-            ipv4.apply(hdr.ipv4, hdr.payload_bytes, ingress.inspects, checks, route, multipath);
+            ipv4.apply(hdr.ipv4, hdr.payload_bytes, ingress, check, route, multipath);
             length = (bit<32>)hdr.ipv4.total_length;
         }
 
@@ -278,7 +276,8 @@ control Router(inout headers_t hdr, in xdp_input imd, out xdp_output omd) {
 
         next_hops.apply();
         // Linux may have given a multipath flow another next hop, and translated it for that one.
-        if (checks.gates && (hdr.flow_link == 0 || multipath.is_spread)) @unlikely {
+        bool may_bypass = hdr.flow_link != 0 && !multipath.is_spread;
+        if (check != ingress_check_t.none && !may_bypass) @unlikely {
             gates.apply(hdr, ingress.link, hop, multipath.is_spread);
         }
         if (length > (bit<32>)hop.mtu)

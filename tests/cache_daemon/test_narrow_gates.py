@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from collections import Counter
 from itertools import count
 
@@ -241,7 +242,7 @@ def test_status_and_explain_say_what_a_gate_is_closed_for(twins):
 
 def test_a_program_without_the_tables_gets_wider_closures(sanitizer_logs, p4_file):
     text = installed("programs/router.p4").read_text()
-    text = text.replace("receive_gated(ingress, checks); receive_validated(ingress, checks);", "")
+    text = re.sub(r"receive_\w+\(ingress, check\);", "", text)
     with Twins.build() as twins:
         twins.up(program=p4_file(text))
         twins.run(chain(f"oif out1 ip saddr {subnet(4, 'side0')} drop;"))

@@ -33,6 +33,8 @@ MAX_SIZE = 1 << 24
 MAX_KEY_WIDTH = HP_MAX_KEY_BITS
 MAX_DATA_WIDTH = 8 * HP_MAX_DATA_BYTES
 
+_Pointers = dict[tuple[object, ...], Var]
+
 
 class Tables:
     def __init__(self, code: Lowerer) -> None:
@@ -99,6 +101,7 @@ class Tables:
 
         action = build.bits(word, 0, described.action_bits)
         rest = out.body
+        pointers: _Pointers = {}
         for number, listed in enumerate(table.actions, start=1):
             body = rest
             # An empty group runs no action.
@@ -110,7 +113,8 @@ class Tables:
             with out.into(body):
                 if misses_fall_through and listed is table.actions[-1]:
                     self._default_on_miss(described, word)
-                self._run_action(listed, described, described.actions[number - 1], word)
+                data = self._read_data(described, described.actions[number - 1], word, pointers)
+                self._run_action(listed, iter(data))
         return Composite({"hit": hit, "miss": build.invert(hit), "action_run": action})
 
     def _keys(self, table: tree.Table) -> tuple[list[Expression], list[field_lists.Piece]]:
@@ -133,23 +137,23 @@ class Tables:
         with self._out.when(build.binary("==", word, Const(32, 0))):
             self._out.assign(word, _default_word(table))
 
-    def _run_action(
-        self, listed: tree.Call, table: resources.Table, layout: resources.Action, word: Var
-    ) -> None:
+    def _run_action(self, listed: tree.Call, data: Iterator[Expression]) -> None:
         action = listed.callee
         assert isinstance(action, tree.Action)
-        data = iter(self._read_data(table, layout, word))
         arguments: Arguments = {each.name: _assemble(each.type, data) for each in action.data}
         self._code.calls.inline(action, self._code.calls.arguments(listed) | arguments)
 
     def _read_data(
-        self, table: resources.Table, action: resources.Action, word: Var
+        self, table: resources.Table, action: resources.Action, word: Var, pointers: _Pointers
     ) -> list[Expression]:
+        """Actions with the same parameters share a pointer, so what they copy can be read late."""
         if action.inline:
             top = table.action_bits + action.bits
             return [build.bits(word, top - p.offset - p.width, p.width) for p in action.parameters]
-        name = f"{action.name}_data"
-        pointer = self._out.names.variable(name, POINTER_WIDTH, Kind.POINTER, action.parameters)
+        name, fields = f"{action.name}_data", action.parameters
+        if fields not in pointers:
+            pointers[fields] = self._out.names.variable(name, POINTER_WIDTH, Kind.POINTER, fields)
+        pointer = pointers[fields]
         self._out.assign(pointer, record_of(table, word))
         return [Read(each.width, pointer, each.offset) for each in action.parameters]
 

@@ -192,7 +192,7 @@ class _Offloaded(Hairpin, Offloaded):
     pass
 
 
-_RARE_ACTIONS = ("receive_gated", "receive_validated", "spread_by")
+_RARE_ACTIONS = ("receive_gated", "receive_strict", "receive_loose", "spread_by")
 
 
 def handwritten(router: Build) -> Build:
