@@ -116,6 +116,9 @@ HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 	return verdict;
 }
 
+/* flows.h looks at the packets that are handed on. */
+#define hp_notice_outcome(ctx, outcome)
+
 #define HP_XDP_FUNCTION(name, pipeline)               \
 	SEC("xdp")                                    \
 	int name(struct xdp_md *ctx)                  \
@@ -123,6 +126,7 @@ HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 		__u32 port = 0;                       \
 		__u32 outcome = pipeline(ctx, &port); \
                                                       \
+		hp_notice_outcome(ctx, outcome);      \
 		return hp_finish(ctx, outcome, port); \
 	}                                             \
 	_Static_assert(1, "takes the semicolon")

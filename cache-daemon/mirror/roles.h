@@ -50,7 +50,8 @@ struct roles {
 	struct role interfaces, groups, next_hops, icmp_errors;
 	struct role sources[FAMILIES], locals[FAMILIES], routes[FAMILIES], neighbours[FAMILIES];
 	struct role gates[FAMILIES], reverse_paths;
-	const char *stale_use; /* the counter's symbol, or NULL */
+	struct role flows[FAMILIES]; /* conntrack/ writes these */
+	const char *stale_use;	     /* the counter's symbol, or NULL */
 	size_t stale_use_number;
 	uint8_t reasons[REASON_COUNT];
 };
@@ -79,7 +80,12 @@ struct roles {
 	X(reverse_paths4, reverse_paths,                                                 \
 	  "exact bit<16>, exact bit<12>, exact bit<16>, exact bit<16>", NoAction)        \
 	X(locals4, locals[IPV4], "lpm bit<32>", NoAction)                                \
-	X(icmp_errors4, icmp_errors, "exact bit<32>", NoAction)
+	X(icmp_errors4, icmp_errors, "exact bit<32>", NoAction)                          \
+	X(flows4, flows[IPV4], "exact bit<32>, exact bit<32>, " FLOW_KEY, translate4)    \
+	X(flows6, flows[IPV6], "exact bit<128>, exact bit<128>, " FLOW_KEY, translate6)
+
+/* After the two addresses: the ports and the protocol. */
+#define FLOW_KEY "exact bit<16>, exact bit<16>, exact bit<8>"
 
 int roles_bind(struct roles *roles, struct hp_program *program);
 

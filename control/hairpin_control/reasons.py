@@ -30,6 +30,7 @@ MEANINGS = {
     "too_big": "it is longer than the MTU of its way out",
     "icmp_redirect": "it leaves the way that it came, so Linux may send a redirect",
     "no_entry": "none of the program's own entries is for it",
+    "conntrack": "conntrack must see it, to close its flow or to keep that alive",
     "unknown_interface": "its VLAN has no interface, or none that the fast path serves",
     "forwarding_off": "forwarding is off for the interface that it came in by",
     "own_source": "its source is one of this machine's addresses",

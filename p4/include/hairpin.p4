@@ -22,6 +22,7 @@ enum bit<8> reason_t {
     too_big           = 11,
     icmp_redirect     = 12,
     no_entry          = 13,
+    conntrack         = 14,
 
     // Its way through Linux.
     unknown_interface = 16,
@@ -87,6 +88,7 @@ extern bit<32> read_from_end(in bit<32> distance);
 //                                                    [leave_to_fib]
 // groups       group_id_t, flow_t: exact             via
 // neighbours4/6  link_id_t, address: exact           via
+// flows4/6     see flows.p4                          translate4/6
 // next_hops    next_hop_id_t: exact                  forward, [leave_to_fib]
 // gates4/6     see gates.p4                          NoAction
 // reverse_paths4  route_t's three, link_id_t: exact  NoAction

@@ -45,7 +45,7 @@ def test_exit_statuses(p4_file):
     [
         (
             ["compile", "rooter"],
-            "rooter: no such file, and no shipped program of that name (there are: balancer, filter, filtered_router, nat, router, sockets, subset_router)",
+            "rooter: no such file, and no shipped program of that name (there are: balancer, filter, filtered_router, gateway, nat, router, sockets, subset_router)",
         ),
         (["compile", "router", "-o", "/dev/null/x"], "cannot write /dev/null/x: Not a directory"),
         (["test", "router", "missing.stf"], "missing.stf: No such file or directory"),

@@ -38,6 +38,7 @@ _HEADERS = {
     "digest_is_heard": "digests.h",
     "log_is_heard": "logs.h",
     "trace": "trace.h",
+    **dict.fromkeys(("use_flow", "close_flow"), "flows.h"),
 }
 
 

@@ -133,6 +133,10 @@ class Table:
         return self.role in HOST_ONLY_ROLES
 
     @property
+    def holds_flows(self) -> bool:
+        return self.role in ("flows4", "flows6")
+
+    @property
     def has_priorities(self) -> bool:
         return any(key.match_kind not in ("exact", "lpm") for key in self.keys)
 

@@ -11,6 +11,7 @@ from .calls import Arguments
 from .code import Lowerer
 from .diversions import Diversions
 from .externs import Externs
+from .flows import offer_flows
 from .lru_tables import LruTables
 from .packet_in import PacketIn
 from .packet_out import PacketOut
@@ -29,6 +30,7 @@ class Architecture:
         self.code = Lowerer(program, self.out, Trace(self.out) if traced else None)
         self.tables, self.externs = Tables(self.code), Externs(self.code)
         self.diversions, self._lru_tables = Diversions(self.code), LruTables(self.code)
+        offer_flows(self.code)
         self.code.handlers["control.apply"] = self._apply_control
         self.reasons = program.enums["reason_t"].members if "reason_t" in program.enums else {}
         self._package = self.code.calls.instantiate(program.main.value, "main")

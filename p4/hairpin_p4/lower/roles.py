@@ -35,6 +35,9 @@ def check_table(
         raise ProgramError(table.entries[0].span, f"the entries of a {name} table are Linux's")
     # What the daemon has not written yet, or has taken back, must not be dropped or forwarded.
     default = described.actions[described.default.action].name
+    # A packet without a flow goes on to meet the gates.
+    if described.holds_flows and default == "NoAction":
+        return
     if default != "leave_to_stack" and (required_action != "NoAction" or name == "reverse_paths4"):
         message = f"the default action of a {name} table must be leave_to_stack"
         raise ProgramError(table.span, message)

@@ -55,6 +55,9 @@ class _Card:
                 self._lookups.record(target, record)
             case s.Assign(value=DefaultWord() | Record()):
                 self._hand_over()
+            case s.Assign(target=target, value=Query(function="use_flow")):
+                # The daemon reads the entry's hits instead, and removes a flow that has closed.
+                out.assign(target, build.TRUE)
             case s.Conclude():
                 self._conclude(statement)
             case _:

@@ -21,6 +21,8 @@ SPARE_ENTRIES = HP_CARD_SMALL_CHANGE
 BLOCK_LENGTHS = {32: (24, 32), 128: (48, 64, 128)}
 
 _MOST_RECORDS = 16384
+# To keep each of them alive in Linux takes control messages.
+_MOST_FLOW_ENTRIES = 8192
 _LEAST_PREFIX_ENTRIES = 32768
 _MOST_TRIE_BITS = 160
 # Every entry that the daemon gives a table with such a role hands the packet on.
@@ -117,7 +119,9 @@ def forms(table: Table, card: Card) -> list[Held]:
         return []
     profile, key_bytes = card.profile, -(-table.key_width // 32) * WORD_BYTES
     tagged, found = key_bytes + WORD_BYTES, []
-    if not table.keys:
+    if table.holds_flows:
+        card = replace(card, cache_size=min(card.cache_size, _MOST_FLOW_ENTRIES))
+    elif not table.keys:
         found.append(Held(table, "exact", 0, tagged))
     elif all(key.match_kind == "exact" for key in table.keys):
         entries = min(table.size, 1 << table.key_width) + SPARE_ENTRIES

@@ -15,6 +15,10 @@ _NO_REGISTERS = (
     "use it only on paths that may be slow",
 )
 _ON_SLOW_PATHS = "do it only on paths that may be slow"
+_HOST_EFFECTS = {
+    "report": "the card cannot report a packet",
+    "close_flow": "the card cannot close a flow",
+}
 _REPLICATIONS = {
     stages.MULTICAST.label: ("the card cannot multicast", "nothing, unless one copy would do"),
     stages.CLONE.label: ("the card cannot clone a packet", _ON_SLOW_PATHS),
@@ -69,8 +73,8 @@ def _problems(statement: s.Statement, placement: Placement) -> Iterator[tuple[st
             yield "the card cannot share an LruTable", "use it only on paths that may be slow"
         case s.Effect(map=Register()):
             yield _NO_REGISTERS
-        case s.Effect(function="report"):
-            yield "the card cannot report a packet", "do it only on paths that may be slow"
+        case s.Effect(function=function) if function in _HOST_EFFECTS:
+            yield _HOST_EFFECTS[function], _ON_SLOW_PATHS
         case s.Effect(operands=(Record(table=table), *_)):
             yield _no_room(table, placement)
         case s.Assign(value=Const(label=label)) if label in _REPLICATIONS:
