@@ -31,6 +31,7 @@ struct hp_block {
 	double score, read_at;
 	uint64_t hits; /* at that time */
 	uint32_t result;
+	bool was_hit; /* since hp_cache_was_hit() last said so */
 };
 
 struct hp_candidate {
@@ -387,16 +388,36 @@ void hp_cache_sample(struct hp_cache *cache, const __u64 *key, uint32_t weight)
 }
 
 /* The hits are taken to have come evenly since the last reading. */
-static void read_weakest(struct hp_cache *cache)
+static void read_hits(struct hp_cache *cache, size_t place)
 {
-	struct hp_block block = cache->heap[1];
+	struct hp_block block = cache->heap[place];
 	double decay = (cache->now - block.read_at) * M_LN2 / HALF_LIFE_SECONDS;
 	uint64_t hits = hp_card_map_count(&cache->map, &block.key);
 
-	block.score += (hits - block.hits) * cache->worth * -expm1(-decay) / decay;
+	block.score += (hits - block.hits) * cache->worth * (decay ? -expm1(-decay) / decay : 1);
+	block.was_hit |= hits != block.hits;
 	block.hits = hits;
 	block.read_at = cache->now;
-	sift(cache, 1, block);
+	sift(cache, place, block);
+}
+
+bool hp_cache_was_hit(struct hp_cache *cache, const __u64 *key, bool recalls)
+{
+	struct hp_card_key block = hp_cache_block_key(cache, key, cache->table->key_width);
+	const struct known *known = find_cached(cache, &block);
+
+	if (!known)
+		return false;
+	read_hits(cache, known->place);
+	if (!cache->heap[known->place].was_hit)
+		return false;
+	cache->heap[known->place].was_hit = false;
+	/* A suspect's place is for hp_cache_withdraw() to give up. */
+	if (recalls && !known->is_suspect) {
+		evict(cache, known->place);
+		cache->map.channel->has_withdrawn = true;
+	}
+	return true;
 }
 
 static struct known *known_of(const struct hp_cache *cache, const struct hp_candidate *candidate)
@@ -426,7 +447,7 @@ bool hp_cache_improve(struct hp_cache *cache)
 	if (!deserves_place(cache, best->score))
 		return false;
 	if (is_full && cache->heap[1].read_at < cache->now) {
-		read_weakest(cache);
+		read_hits(cache, 1);
 		return true;
 	}
 

@@ -74,6 +74,12 @@ bool hp_cache_update_one(struct hp_cache *cache);
 void hp_cache_set_time(struct hp_cache *cache, double now);
 void hp_cache_sample(struct hp_cache *cache, const __u64 *key, uint32_t weight);
 
+/*
+ * Whether a cached key has had hits since the last call, for a message. If so, `recalls` evicts it,
+ * for at most two more. It keeps its score, and comes back once the host has sampled it.
+ */
+bool hp_cache_was_hit(struct hp_cache *cache, const __u64 *key, bool recalls);
+
 /* A step towards caching the best candidate, of up to four messages. False if none is worth it. */
 bool hp_cache_improve(struct hp_cache *cache);
 void hp_cache_dismiss_candidates(struct hp_cache *cache);

@@ -304,6 +304,17 @@ bool hp_card_holds(const struct hp_card *card, const struct hp_sample *sample, s
 	return !counter || hp_dict_find(&counter->slots, sample->key);
 }
 
+bool hp_card_has_used(struct hp_card *card, const struct hp_table *table, const __u64 *key,
+		      bool recalls)
+{
+	for_each_table(held, card)
+		if (held->table == table && held->how == HP_CACHED)
+			return can_pay(card, MESSAGES_PER_STEP) ?
+				       hp_cache_was_hit(&held->cache, key, recalls) :
+				       hp_cache_holds(&held->cache, key);
+	return false;
+}
+
 uint64_t hp_card_count(struct hp_card *card, size_t counter, uint32_t index)
 {
 	if (counter >= card->counter_count || !hp_dict_find(&card->counters[counter].slots, &index))

@@ -83,6 +83,10 @@ void hp_card_learn(struct hp_card *card);
 /* Whether the card has what a sampled packet needed. */
 bool hp_card_holds(const struct hp_card *card, const struct hp_sample *sample, size_t size);
 
+/* hp_cache_was_hit(). If the budget cannot pay for that, a cached key is taken to be in use. */
+bool hp_card_has_used(struct hp_card *card, const struct hp_table *table, const __u64 *key,
+		      bool recalls);
+
 /* It costs a message, unless the card has never counted there. */
 uint64_t hp_card_count(struct hp_card *card, size_t counter, uint32_t index);
 
