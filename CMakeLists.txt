@@ -61,7 +61,7 @@ set_source_files_properties(cache-daemon/ports/monitor.c PROPERTIES
 
 file(GLOB DAEMON_SOURCES CONFIGURE_DEPENDS
     cache-daemon/daemon/*.c cache-daemon/mirror/*.c cache-daemon/netlink/*.c
-    cache-daemon/ports/*.c)
+    cache-daemon/ports/*.c cache-daemon/conntrack/*.c)
 list(FILTER DAEMON_SOURCES EXCLUDE REGEX "/main.c$")
 add_library(daemon STATIC ${DAEMON_SOURCES})
 target_link_libraries(daemon PUBLIC library)

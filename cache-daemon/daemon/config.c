@@ -148,6 +148,7 @@ int config_parse(struct config *config, json_t *json)
 		return hp_fail(EINVAL, "there is no mode %s", mode);
 	config->ports.mode = result;
 	config->ports.numbers = json_object_get(json, "numbers");
+	config->takes_established = json_is_true(json_object_get(json, "established"));
 	config->ports.trusted = json_object_get(json, "trust");
 
 	if (parse_object(elf, &config->elf, &config->elf_size) ||

@@ -22,6 +22,7 @@ struct config {
 
 	struct ports_config ports;
 	struct mirror_config mirror;
+	bool takes_established;
 	int watchdog; /* milliseconds */
 };
 

@@ -102,6 +102,10 @@ struct instance *instance_start(json_t *configuration, struct instance *old,
 					 offload_cards(&instance->offload));
 	if (!instance->mirror || check_bypasses(instance) || locals_read(instance->mirror))
 		goto fail;
+	if (flows_open(&instance->flows, instance->mirror,
+		       (struct flow_cards){ &instance->offload, offload_has_used },
+		       config->takes_established))
+		goto fail;
 	if (instance->mirror->roles.icmp_errors.table &&
 	    !(instance->icmp_errors = icmp_errors_open(instance->mirror, files->icmp_rules)))
 		goto fail;
@@ -139,6 +143,7 @@ void instance_stop(struct instance *instance)
 	registers_close(&instance->registers);
 	ports_close(&instance->ports);
 	icmp_errors_close(instance->icmp_errors);
+	flows_close(instance->flows);
 	mirror_destroy(instance->mirror);
 	hp_program_close(instance->program);
 	json_decref(instance->not_kept);
@@ -146,13 +151,20 @@ void instance_stop(struct instance *instance)
 	free(instance);
 }
 
+static bool is_behind(const struct instance *instance)
+{
+	return instance->mirror->behind || (instance->flows && instance->flows->is_behind);
+}
+
 /* While the mirror is behind, the cards stay off and keep their caches: most is still right. */
 int instance_work(struct instance *instance)
 {
 	int pause = mirror_work(instance->mirror), card_pause;
+	int flow_pause = flows_work(instance->flows);
 
+	pause = MIN(pause, flow_pause);
 	icmp_errors_work(instance->icmp_errors);
-	if (instance->mirror->behind)
+	if (is_behind(instance))
 		return pause;
 	card_pause = offload_work(&instance->offload);
 	return MIN(pause, card_pause);
@@ -160,7 +172,7 @@ int instance_work(struct instance *instance)
 
 void instance_follow_tables(struct instance *instance)
 {
-	if (!instance->mirror->behind)
+	if (!is_behind(instance))
 		offload_work(&instance->offload);
 }
 

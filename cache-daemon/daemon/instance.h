@@ -1,6 +1,7 @@
 /* A program at work: its configuration, its ports, and the mirror that feeds its tables. */
 #pragma once
 
+#include "conntrack/flows.h"
 #include "files.h"
 #include "icmp_errors.h"
 #include "mirror/mirror.h"
@@ -14,6 +15,7 @@ struct instance {
 	struct offload offload;
 	struct card_registers registers;
 	struct mirror *mirror;
+	struct flows *flows;		 /* NULL unless the program has a table of them */
 	struct icmp_errors *icmp_errors; /* NULL unless the program asks for them */
 	json_t *not_kept; /* sentences on the earlier program's state that this one could not take
 			   */

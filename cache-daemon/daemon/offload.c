@@ -302,6 +302,18 @@ static size_t copies(void *context, const struct hp_table *table, const uint8_t 
 	return sum;
 }
 
+bool offload_has_used(void *context, const struct hp_table *table, const uint8_t *key, bool recalls)
+{
+	__u64 words[HP_MAX_KEY_WORDS] = { 0 };
+	struct offload *offload = context;
+	bool has_used = false;
+
+	hp_key_from_bytes(words, key, table->key_width);
+	for_each_offloaded(offloaded, offload)
+		has_used |= hp_card_has_used(offloaded->card, table, words, recalls);
+	return has_used;
+}
+
 struct mirror_cards offload_cards(struct offload *offload)
 {
 	return (struct mirror_cards){ offload, switch_off, count, copies };

@@ -55,6 +55,10 @@ uint64_t offload_count(struct offload *offload, size_t counter, uint32_t index);
 uint64_t offload_count_on(struct offload *offload, struct hp_card *card, size_t counter,
 			  uint32_t index);
 
+/* For flows.h: hp_card_has_used(), of any card. */
+bool offload_has_used(void *offload, const struct hp_table *table, const uint8_t *key,
+		      bool recalls);
+
 /* Bring `finished` up to date. The firmware counts verdicts itself, which spares a lookup. */
 void offload_read_finished(struct offload *offload);
 

@@ -25,12 +25,16 @@ static json_t *probe(struct instance *instance, const struct port *port, const c
 	uint64_t before[HP_OUTCOMES];
 	char out[2 * sizeof(packet) + 1] = "";
 	uint32_t size = parsed, outcome = 0, egress = 0;
-	json_t *result;
+	json_t *result, *flow;
 
-	verdict = parsed < 0 ? parsed :
-			       hp_run(hp_copy_fd(port->probe), packet, &size, sizeof(packet));
-	if (verdict < 0)
+	if (parsed < 0)
 		return NULL;
+	flow = flows_explain(instance->flows, packet, size);
+	verdict = hp_run(hp_copy_fd(port->probe), packet, &size, sizeof(packet));
+	if (verdict < 0) {
+		json_decref(flow);
+		return NULL;
+	}
 	memcpy(before, counts, sizeof(before));
 	hp_copy_outcomes(port->probe, counts);
 	while (outcome < HP_OUTCOMES - 1 &&
@@ -45,6 +49,7 @@ static json_t *probe(struct instance *instance, const struct port *port, const c
 	result = report_outcome(instance->program, outcome);
 	json_object_set_new(result, "port", report_link_name(instance->mirror, egress));
 	json_object_set_new(result, "packet", json_string(out));
+	json_object_set_new(result, "flow", flow);
 	if (offloaded)
 		json_object_set_new(result, "card", json_string(offload_judge_probe(offloaded)));
 	return result;

@@ -194,7 +194,7 @@ json_t *report_status(struct instance *instance)
 		json_array_append_new(tables,
 				      describe_table(mirror, &instance->program->tables[i]));
 	return json_pack(
-		"{s:O?, s:b, s:o?, s:O?, s:i, s:b, s:o, s:o, s:o, s:o, s:O, s:I, s:I, s:I}",
+		"{s:O?, s:b, s:o?, s:O?, s:i, s:b, s:o, s:o, s:o, s:o, s:O, s:I, s:I, s:I, s:o}",
 		"not_kept", instance->not_kept, "numbers_ports",
 		instance->config.ports.numbers != NULL, "cpu_port",
 		cpu ? json_integer(cpu->config.number) : NULL, "program",
@@ -203,7 +203,8 @@ json_t *report_status(struct instance *instance)
 		names_in(mirror->behind, family_names), "ports", ports, "gates", gates, "tables",
 		tables, "bypass", json_object_get(instance->config.json, "bypass"), "events",
 		(json_int_t)mirror->counts.events, "overflows",
-		(json_int_t)mirror->counts.overflows, "dumps", (json_int_t)mirror->counts.dumps);
+		(json_int_t)mirror->counts.overflows, "dumps", (json_int_t)mirror->counts.dumps,
+		"flows", flows_report(instance->flows));
 }
 
 static json_t *reason_name(const struct hp_program *program, unsigned int number)
@@ -254,6 +255,7 @@ json_t *report_stats(struct instance *instance)
 			json_array_append_new(rows, row);
 		}
 	}
-	return json_pack("{s:o, s:o}", "counters", rows, "lost_events",
-			 hp_events_losses(instance->program));
+	return json_pack("{s:o, s:o, s:o}", "counters", rows, "lost_events",
+			 hp_events_losses(instance->program), "flows",
+			 flows_report(instance->flows));
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2] / "cache-daemon"
-LAYERS = ["lib", "card", "netlink", "ports", "mirror", "daemon"]
+LAYERS = ["lib", "card", "netlink", "ports", "mirror", "conntrack", "daemon"]
 
 
 def included(source):

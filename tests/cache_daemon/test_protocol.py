@@ -57,7 +57,8 @@ def test_requests_are_answered_in_order_however_they_are_cut(lab):
         status, dance, stats = messages
     assert (status["id"], status["result"]["program"]) == (1, "sockets")
     assert (dance["id"], dance["error"]["code"]) == ("two", 1)
-    assert stats == {"jsonrpc": "2.0", "id": 3, "result": {"counters": [], "lost_events": []}}
+    result = {"counters": [], "lost_events": [], "flows": None}
+    assert stats == {"jsonrpc": "2.0", "id": 3, "result": result}
 
 
 @pytest.mark.parametrize(
