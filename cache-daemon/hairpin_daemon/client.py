@@ -52,6 +52,7 @@ class Options:
     toolchain: Toolchain = OWN
     mode: Mode = Mode.AUTO
     waive: Sequence[Gate] = ()
+    established: bool = False
     trust: Sequence[str] = ()
     bypass_from: Sequence[IPv4Network | IPv6Network] = ()
     bypass_to: Sequence[IPv4Network | IPv6Network] = ()
@@ -240,6 +241,7 @@ def _configure(interfaces: Sequence[str], options: Options, build: Build) -> Rep
         "mode": options.mode,
         "trust": list(options.trust),
         "waive": list(options.waive),
+        "established": options.established,
         "bypass": [
             {"address": str(each.network_address), "length": each.prefixlen, "source": is_source}
             for networks, is_source in sides

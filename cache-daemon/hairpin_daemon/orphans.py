@@ -31,6 +31,7 @@ def orphan_status(name: str) -> Report | None:
         "numbers_ports": entry["numbers_ports"],
         "cpu_port": entry.get("cpu_port"),
         "pid": None,
+        "flows": None,
         "in_step": False,
         "behind": ["ipv4", "ipv6"],
         "ports": [_port(*each) for each in found],

@@ -16,7 +16,7 @@ from hairpin_daemon.connection import DEFAULT_NAME, Connection
 from hairpin_p4.targets.profiles import Card
 from hairpin_p4.toolchain import Backend, Form, Frontend, Toolchain
 
-from . import completion, views
+from . import completion, flow_views, views
 from .common import (
     BackendOption,
     CacheSize,
@@ -67,6 +67,10 @@ def up(
     waive: Annotated[
         list[Gate] | None, typer.Option(help="Stay fast, and so bypass what this gate protects.")
     ] = None,
+    established: Annotated[
+        bool,
+        typer.Option("--established", help="Let established flows bypass the firewall's rules."),
+    ] = False,
     trust: Annotated[
         list[str] | None,
         typer.Option(metavar="IFACE", help="Use this port although Hairpin cannot make it fit."),
@@ -124,6 +128,7 @@ def up(
         toolchain=Toolchain.of(include, define, frontend, backend, form),
         mode=mode,
         waive=waive or (),
+        established=established,
         trust=trust or (),
         bypass_from=[_parse(ip_network, text) for text in bypass_from or ()],
         bypass_to=[_parse(ip_network, text) for text in bypass_to or ()],
@@ -159,6 +164,7 @@ def _print_status(current: client.Report, as_json: bool) -> None:
         print_json(current)
         return
     views.print_status(current)
+    flow_views.print_status(current)
     if server := current["p4runtime"]:
         state = f"process {server['pid']}" if server["pid"] else "has died; run hairpin up again"
         print(f"P4Runtime: device {server['device_id']} on {server['address']} ({state})")
@@ -211,6 +217,7 @@ def stats(
         else:
             console.print(views.stats_table(current))
             views.print_lost_events(current)
+            flow_views.print_stats(current)
 
 
 def _watch(daemon: Connection, current: client.Report) -> None:
@@ -237,6 +244,9 @@ def explain(
     source: Annotated[
         str | None, typer.Option("--from", metavar="ADDRESS", help="The source.")
     ] = None,
+    tcp: Annotated[bool, typer.Option("--tcp", help="A TCP ACK, and not UDP.")] = False,
+    source_port: Annotated[int, typer.Option("--sport", min=0, max=65535, metavar="PORT")] = 9,
+    destination_port: Annotated[int, typer.Option("--dport", min=0, max=65535, metavar="PORT")] = 9,
     size: Annotated[int, typer.Option(min=48, max=2900, help="Of the IP packet, in bytes.")] = 64,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
@@ -245,8 +255,13 @@ def explain(
 
     Example: sudo hairpin explain 203.0.113.7 --in eth0
     """
-    from hairpin_control.explain import explain
+    from hairpin_control.explain import Segment, explain
 
+    segment = Segment(tcp, source_port, destination_port)
     sender = _parse(ip_address, source) if source else None
-    answer = explain(_parse(ip_address, destination), interface, sender, size, name)
-    (print_json if as_json else views.print_explanation)(answer)
+    answer = explain(_parse(ip_address, destination), interface, sender, size, name, segment)
+    if as_json:
+        print_json(answer)
+    else:
+        views.print_explanation(answer)
+        flow_views.print_explanation(answer)

@@ -3,15 +3,16 @@
 import errno
 import os
 import socket
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hairpin_daemon.client import Report, require_root
 from hairpin_daemon.connection import DEFAULT_NAME, Connection
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.tools import ip_json
 
+from .flows import FLOW_STATES
 from .reasons import MEANINGS
 
 if TYPE_CHECKING:
@@ -28,12 +29,24 @@ _DROPS = {
 }
 
 
+class Segment(NamedTuple):
+    """What follows the IP header: UDP, or a TCP ACK."""
+
+    is_tcp: bool = False
+    source_port: int = 9
+    destination_port: int = 9
+
+
+_DISCARD = Segment()
+
+
 def explain(
     destination: Address,
     interface: str,
     source: Address | None,
     size: int,
     name: str = DEFAULT_NAME,
+    segment: Segment = _DISCARD,
 ) -> Report:
     """`size` is that of the IP packet."""
     require_root("hairpin explain")
@@ -44,13 +57,15 @@ def explain(
         status = daemon.request("status")
         port, vlan, mac = _way_in(interface, status)
         if port:
-            frame = bytes(_frame(mac, vlan, source, destination, size))
+            frame = bytes(_frame(mac, vlan, source, destination, segment, size))
             (result,) = daemon.request("probe", port=port, packets=[frame.hex()])["results"]
         else:
             result = {"tier": "stack", "reason": "slow_interface", "port": None}
     family = f"ipv{destination.version}"
     is_filtered = destination.version == 4 and _has_rp_filter(interface)
-    linux = _ask_linux(destination, source, interface, is_filtered)
+    flow = _flow(result)
+    routed = ip_address(flow["leaves_as"]["destination"]) if flow and flow["leaves_as"] else None
+    linux = _ask_linux(routed or destination, source, interface, is_filtered)
     involved = (None, interface, port, linux.get("dev"), _port_of(linux.get("dev"), status))
     return {
         "destination": str(destination),
@@ -61,6 +76,7 @@ def explain(
         "reason": result["reason"],
         "meaning": MEANINGS.get(result["reason"], ""),
         "output": _output(result) if result["port"] else None,
+        "flow": flow,
         "gates": [
             gate
             for gate in status["gates"]
@@ -102,15 +118,18 @@ def _way_in(interface: str, status: Report) -> tuple[str | None, int, str]:
     return _port_of(link["ifname"], status), vlan, link.get("address", "")
 
 
-def _frame(mac: str, vlan: int, source: Address, destination: Address, size: int) -> "Packet":
+def _frame(
+    mac: str, vlan: int, source: Address, destination: Address, segment: Segment, size: int
+) -> "Packet":
     # Scapy takes a second to import, and only this needs it.
-    from scapy.layers.inet import IP, UDP
+    from scapy.layers.inet import IP, TCP, UDP
     from scapy.layers.inet6 import IPv6
     from scapy.layers.l2 import Dot1Q, Ether
 
     ethernet = Ether(dst=mac, src="02:00:00:00:00:01")
     ip = (IP if source.version == 4 else IPv6)(src=str(source), dst=str(destination))
-    packet = ip / UDP(sport=9, dport=9)
+    packet = ip / (TCP(flags="A") if segment.is_tcp else UDP())
+    packet.sport, packet.dport = segment.source_port, segment.destination_port
     frame: Packet = (ethernet / Dot1Q(vlan=vlan) if vlan else ethernet) / packet
     return frame / bytes(max(size - len(packet), 0))
 
@@ -120,6 +139,27 @@ def _output(result: Report) -> Report:
     is_tagged = frame[12:14] == b"\x81\x00"
     vlan = int.from_bytes(frame[14:16]) & 0xFFF if is_tagged else None
     return {"port": result["port"], "vlan": vlan, "mac": frame[:6].hex(":")}
+
+
+def _flow(result: Report) -> Report | None:
+    """None unless the program has a table of flows."""
+    from scapy.layers.inet import IP
+    from scapy.layers.inet6 import IPv6
+    from scapy.layers.l2 import Ether
+
+    if not (state := result.get("flow")):
+        return None
+    leaves_as = None
+    if state == "held" and result["port"]:
+        frame = Ether(bytes.fromhex(result["packet"]))
+        ip = frame[IP if IP in frame else IPv6]
+        leaves_as = {
+            "source": ip.src,
+            "source_port": ip.sport,
+            "destination": ip.dst,
+            "destination_port": ip.dport,
+        }
+    return {"state": state, "meaning": FLOW_STATES[state], "leaves_as": leaves_as}
 
 
 def _cause_of_drop(error: str, destination: Address, is_filtered: bool) -> str:

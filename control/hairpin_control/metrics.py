@@ -36,6 +36,14 @@ def prometheus_text(status: Report, stats: Report) -> str:
     closed = gauge("gate_closed", "Causes for which a gate is closed", "gate", "interface")
     for gate in status["gates"]:
         closed.labels(gate["name"], gate["interface"] or "").inc(not gate["waived"])
+    if flows := stats["flows"]:
+        gauge("flows", "Flows on the fast path").set(flows["held"])
+        ended = counter("flows_ended", "Flows that were given back to Linux", "cause")
+        for cause, count in flows["ended"].items():
+            ended.labels(cause).inc(count)
+        refused = counter("flows_refused", "Times that a flow was left to Linux", "cause")
+        for cause, count in flows["refused"].items():
+            refused.labels(cause).inc(count)
     messages = counter("card_messages", "Control messages sent to a port's card", "port")
     blocks = gauge("card_blocks", "Blocks of a table in a card's cache", "port", "table")
     for port in (each for each in status["ports"] if each["card"]):

@@ -82,6 +82,7 @@ def prepare(shared, scratch):
         "unfused": build_program("router", card=replace(SMALL_CACHE, fuses=False)),
         "oversized": build_program("router", card=Card(Profile(entries=9_000_000), 1 << 20)),
         "filter": build_program("filter", card=SMALL_CACHE),
+        "gateway": build_program("gateway", card=SMALL_CACHE),
         "balancer": _balancer_case(),
         "long programs": long_program_cases(),
         "counting": build(COUNTING),
