@@ -14,6 +14,7 @@ from hairpin_p4.errors import HairpinError
 from .capture_streams import CaptureStream
 from .cases import CannotRunError, Case
 from .generators.base import Deployment, Generator, Load, TrialResult
+from .generators.bursts import send_burst
 from .generators.checking import CHECKED_PACKETS, ScapyGenerator, check_output
 from .generators.closed_loop import ClosedLoop
 from .generators.open_loop import OpenLoop
@@ -150,6 +151,9 @@ class Harness:
         deployment, stream = self.deployment(point), self.stream(point, is_timed=is_timed)
         with deployment.dut.namespace.entered():
             deployment.forwarder.prepare(point.case, stream)
+        deployment.forwarder.open_flows(
+            stream, lambda *burst: send_burst(self.tester, deployment.forwarder, *burst)
+        )
         if (deployment, stream) not in self._growths:
             deployment.growth = self.check(point, stream)
             has_cache = deployment.forwarder.has_cache

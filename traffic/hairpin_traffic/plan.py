@@ -104,8 +104,9 @@ def _check(experiment: Experiment) -> None:
             name,
             [kind.only, *kind.peers] if kind.only else WORKLOADS[experiment.workload].forwarders,
         )
+    foreign = {*_LOOKUP_KEYS} - ({"flows"} if experiment.workload == "gateway" else set())
     for key in experiment.axes:
-        if key not in kind.keys if kind.keys else key in _LOOKUP_KEYS:
+        if key not in kind.keys if kind.keys else key in foreign:
             raise ValueError(f"{experiment.kind} takes no {key}")
     for pair in ratios_of(experiment) if experiment.ratios else ():
         if not {*pair} <= {*names}:

@@ -41,7 +41,7 @@ class Tester:
         self._state = np.ndarray((), dtype_of("struct tester_state"), memory)
         # The memory cannot be unmapped while these look into it.
         cleanup.callback(vars(self).clear)
-        self._watched: WeakSet[Dut] = WeakSet()
+        self._watched: WeakSet[ExitStack] = WeakSet()
         for name in ("pump", "seed"):
             connect(*(End(namespace, at, lab.mac(255, 1)) for at in (f"hp.{name}", f"hp.{name}.x")))
             with namespace.entered():
@@ -149,7 +149,8 @@ class Tester:
         return caught
 
     def _watch(self, dut: Dut) -> None:
-        if dut not in self._watched:
+        """Once for each clean-up, which a DUT shares with its reverse."""
+        if dut.cleanup not in self._watched:
             for cable in dut.cables:
                 self._program.attach(cable.far_end, "receive", until=dut.cleanup, is_native=False)
-            self._watched.add(dut)
+            self._watched.add(dut.cleanup)

@@ -91,7 +91,7 @@ def inputs_of(results: Results) -> dict[str, str]:
     routed = [findings for findings in measured if findings.kind not in _WITH_OWN_INPUTS]
     if any(findings.job != "program" or findings not in replayed for findings in routed):
         inputs["routes"] = "{ipv4:,} IPv4 and {ipv6:,} IPv6".format_map(results.routes)
-    programmed = [findings for findings in routed if findings.kind != "lpm-lookup"]
+    programmed = [at for at in routed if at.kind not in ("lpm-lookup", "new-connections")]
     if any(findings.job in ("router", "program") for findings in programmed):
         inputs["program"] = scenario["program"]
     if "entries" in scenario and any(findings.job == "program" for findings in measured):
@@ -110,11 +110,13 @@ def _cases(findings: Findings) -> list[Labels]:
 
 
 def _takes_traffic(findings: Findings) -> bool:
-    return findings.job not in WORKLOADS or WORKLOADS[findings.job].replay is not None
+    forwarders = WORKLOADS[findings.job].forwarders.values() if findings.job in WORKLOADS else ()
+    return not any(forwarder.originates for forwarder in forwarders)
 
 
 def _is_replayed(results: Results, findings: Findings) -> bool:
-    return "pcap" in results.scenario and sends_traffic(findings) and _takes_traffic(findings)
+    takes_captures = findings.job not in WORKLOADS or WORKLOADS[findings.job].replay is not None
+    return "pcap" in results.scenario and sends_traffic(findings) and takes_captures
 
 
 def _is_synthetic(results: Results, findings: Findings) -> bool:

@@ -29,6 +29,9 @@ from ..testbeds.dut import INGRESS, Dut, Verdict
 # The daemon may wait long for a CPU here, above all under emulation.
 _WATCHDOG_SECONDS = 60
 
+Send = Callable[[Dut, Stream, int], None]
+"""Sends so many frames into a DUT's ingress, and raises unless all of them come out."""
+
 
 @dataclass
 class Inputs:
@@ -74,6 +77,9 @@ class Forwarder:
     def prepare(self, case: Case, stream: Stream) -> None:
         """Before each trial."""
 
+    def open_flows(self, stream: Stream, send: Send) -> None:
+        """Likewise, for a forwarder that must have seen each flow begin."""
+
     def forwards(self, frame: bytes) -> bool:
         """Whether the frame should come out of the port that its verdict leads to."""
         return self.verdict is not Verdict.DROP
@@ -107,15 +113,17 @@ class P4Forwarder(Forwarder):
     def start(self, cleanup: ExitStack) -> None:
         if self.mode is client.Mode.OFFLOAD and not (driver := driver_of(INGRESS)).is_nfp:
             raise CannotRunError(f"it needs a Netronome card, and the driver is {driver.name}")
-        options = client.Options(
+        build = self.build()
+        cleanup.callback(self._stop)
+        client.up(self.dut.ports, self.options(), build)
+        self.fill(running())
+
+    def options(self) -> client.Options:
+        return client.Options(
             program=self.program or self.inputs.program,
             mode=self.mode,
             watchdog_seconds=_WATCHDOG_SECONDS,
         )
-        build = self.build()
-        cleanup.callback(self._stop)
-        client.up(self.dut.ports, options, build)
-        self.fill(running())
 
     def build(self) -> Build:
         card = None
