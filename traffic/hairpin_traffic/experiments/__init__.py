@@ -1,5 +1,6 @@
 """The kinds of experiment, by the name that a scenario uses."""
 
+from .connections import NEW_CONNECTIONS
 from .convergence import CONVERGENCE
 from .entry_load import ENTRY_LOAD
 from .flame import FLAME
@@ -20,6 +21,7 @@ KINDS = {
     "latency": LATENCY,
     "share": SHARE,
     "transactions": TRANSACTIONS,
+    "new-connections": NEW_CONNECTIONS,
     "flame": FLAME,
     "convergence": CONVERGENCE,
     "start-up": START_UP,

@@ -3,6 +3,7 @@
 from .balancer import BALANCER
 from .bare import BARE
 from .filter import FILTER
+from .gateway import GATEWAY
 from .nat import NAT
 from .program import PROGRAM
 from .router import ROUTER
@@ -15,5 +16,6 @@ WORKLOADS = {
     "filter": FILTER,
     "balancer": BALANCER,
     "nat": NAT,
+    "gateway": GATEWAY,
     **USER_SPACE,
 }
