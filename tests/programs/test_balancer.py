@@ -16,14 +16,24 @@ from scapy.all import (
     IPv6ExtHdrFragment,
 )
 from support.commands import hairpin, patient
-from support.use_cases import LINK, SERVICES, SOURCES, UNWRAPPER, answer_to, clients, serve, too_big
+from support.use_cases import (
+    LINK,
+    SERVICES,
+    SOURCES,
+    UNWRAPPER,
+    answer_to,
+    cable_star,
+    clients,
+    serve,
+    too_big,
+)
 
 from hairpin_control import library
 from hairpin_control.maglev import share_slots
 from hairpin_daemon import client
 from hairpin_p4.driver import lower_program
-from hairpin_traffic.lab import add_addresses, address, mac, temporary_lab
-from hairpin_traffic.namespaces import End, connect, temporary_namespaces
+from hairpin_traffic.lab import address, temporary_lab
+from hairpin_traffic.namespaces import temporary_namespaces
 
 CLIENTS = {4: IP(src="198.51.100.1", dst=SERVICES[4]), 6: IPv6(src="2001:db8::1", dst=SERVICES[6])}
 ANSWER = answer_to(CLIENTS[4] / TCP(dport=80))
@@ -134,13 +144,7 @@ def test_a_client_is_told_if_its_packet_would_be_too_big(copy, version, back_end
 def test_both_ends_discover_the_path_mtu(sanitizer_logs, p4_file, version):
     """All hang off one router, whose way back to the client is narrow. No end is told an MSS."""
     with temporary_namespaces("router", "client", "balancer", "back-end") as (router, *hosts):
-        router.forward()
-        for network, host in enumerate(hosts, 1):
-            port = f"port{network}"
-            connect(End(router, port, mac(network, 1)), End(host, "eth0", mac(network, 2)))
-            add_addresses(router, port, network, 1)
-            add_addresses(host, "eth0", network, 2)
-            host.ip(f"route add default via {address(version, network, 1)}")
+        cable_star(router, hosts, version)
         near, balancer, back_end = hosts
         service = SERVICES[version]
         router.ip(

@@ -9,7 +9,16 @@ from ipaddress import ip_address
 import pytest
 from scapy.all import IP, TCP, UDP, Dot1Q, IPv6, IPv6ExtHdrDestOpt
 from support.commands import kill_daemon, patient
-from support.use_cases import LINK, SERVICES, SOURCES, UNWRAPPER, answer_to, serve, too_big
+from support.use_cases import (
+    LINK,
+    SERVICES,
+    SOURCES,
+    UNWRAPPER,
+    answer_to,
+    cable_star,
+    serve,
+    too_big,
+)
 
 from hairpin_control import library
 from hairpin_control.balancer import Balancer, Service, parse_weights
@@ -19,8 +28,8 @@ from hairpin_daemon.build import build_program
 from hairpin_p4.driver import lower_program
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.toolchain import Toolchain
-from hairpin_traffic.lab import add_addresses, address, mac
-from hairpin_traffic.namespaces import End, connect, temporary_namespaces
+from hairpin_traffic.lab import address
+from hairpin_traffic.namespaces import temporary_namespaces
 
 SEEDS = range(int(os.environ.get("HAIRPIN_TEST_SEEDS", "1")))
 SIZE = 4096 + 128 * os.cpu_count()
@@ -187,13 +196,7 @@ def survives(near, far):
 def site(sanitizer_logs, p4_file):
     names = "router", "client", "balancer", "first", "second"
     with temporary_namespaces(*names) as (router, *hosts), ExitStack() as cleanup:
-        router.forward()
-        for network, host in enumerate(hosts, 1):
-            port = f"port{network}"
-            connect(End(router, port, mac(network, 1)), End(host, "eth0", mac(network, 2)))
-            add_addresses(router, port, network, 1)
-            add_addresses(host, "eth0", network, 2)
-            host.ip(f"route add default via {address(4, network, 1)}")
+        cable_star(router, hosts, 4)
         router.ip(f"route add {SERVICES[4]} via {address(4, 2, 2)}")
         near, balancer, *back_ends = hosts
         build = build_program(path := p4_file(UNWRAPPER))

@@ -15,6 +15,8 @@ from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
 from hairpin_control.balancer import Balancer, Service, parse_address, parse_weights
 from hairpin_p4.files import installed
+from hairpin_traffic.lab import add_addresses, address, mac
+from hairpin_traffic.namespaces import End, connect
 
 LINK = Ether(dst="02:00:00:00:01:01", src="02:00:00:00:01:02")
 FILTER_ENTRIES = installed("programs/filter.entries")
@@ -94,10 +96,21 @@ xdp(FrameParser(), Unwrap(), Emit()) main;
 """
 
 
-def serve(connect, version, back_ends, port=80):
+def cable_star(router, hosts, version):
+    """Each host gets a network of its own, numbered from 1, and a default route."""
+    router.forward()
+    for network, host in enumerate(hosts, 1):
+        port = f"port{network}"
+        connect(End(router, port, mac(network, 1)), End(host, "eth0", mac(network, 2)))
+        add_addresses(router, port, network, 1)
+        add_addresses(host, "eth0", network, 2)
+        host.ip(f"route add default via {address(version, network, 1)}")
+
+
+def serve(open_connection, version, back_ends, port=80):
     service = Service(parse_address(SERVICES[version]), port, "tcp")
     sources = list(map(parse_address, SOURCES.values()))
-    Balancer(connect).set(service, parse_weights(back_ends), sources, 1500)
+    Balancer(open_connection).set(service, parse_weights(back_ends), sources, 1500)
 
 
 def answer_to(ip):
