@@ -23,6 +23,14 @@ def test_the_router_routes(twins):
     twins.check(udp(4, ttl=1), "stack", to=hop("in0", 2))
 
 
+def test_a_gate_is_narrow_and_rp_filter_is_fast(twins):
+    chain = "chain c { type filter hook forward priority 0; ip saddr 10.0.0.0/8 drop; }"
+    twins.run(f"nft 'table ip t {{ {chain}; }}'")
+    twins.sysctl("ipv4/conf/in0/rp_filter", 2)
+    twins.check(udp(4, src="10.0.0.1"), "stack", "firewall", to=None)
+    twins.check(udp(4), "xdp")
+
+
 def test_each_shipped_program_attaches():
     with Twins.build() as twins:
         for path in installed("programs").glob("*.p4"):
