@@ -24,7 +24,7 @@ struct hp_flow_key {
 struct hp_flow_state {
 	__u16 used_at; /* a tick */
 	__u8 is_closed;
-	__u8 wanted; /* by their bits, the directions whose next packet Linux is to see */
+	__u8 is_wanted; /* Linux is to see its next packet */
 };
 
 /* Of the flows with one hash, which the table lacks. */
@@ -46,12 +46,6 @@ struct hp_flow_report {
 	struct hp_flow_key key;
 	__u32 closed;
 };
-
-/* The lowest bit of a flow_id_t is the direction, and the others are the flow's number. */
-HP_INLINE __u32 hp_flow_number(__u32 id)
-{
-	return id >> 1 & (HP_MAX_FLOWS - 1);
-}
 
 /* The kernels that we run on allow unaligned access, and clang would go byte by byte. */
 HP_INLINE void hp_copy_field(void *to, const __u8 *from, unsigned int size)

@@ -20,7 +20,7 @@ struct {
 
 HP_INLINE volatile struct hp_flow_state *hp_flow_state(__u32 id)
 {
-	return &hp_flows.states[hp_pinned(hp_flow_number(id)) & (HP_MAX_FLOWS - 1)];
+	return &hp_flows.states[hp_pinned(id) & (HP_MAX_FLOWS - 1)];
 }
 
 HP_INLINE int hp_use_flow(__u32 id)
@@ -33,8 +33,8 @@ HP_INLINE int hp_use_flow(__u32 id)
 	/* Or the CPUs of the two directions would fight over the line. */
 	if (state->used_at != tick)
 		state->used_at = tick;
-	if (HP_RARELY(state->wanted) && state->wanted >> (id & 1) & 1) {
-		state->wanted &= ~(1 << (id & 1));
+	if (HP_RARELY(state->is_wanted)) {
+		state->is_wanted = 0;
 		return 0;
 	}
 	return !state->is_closed;
@@ -51,7 +51,7 @@ HP_INLINE void hp_close_flow(__u32 id)
 	report = bpf_ringbuf_reserve(&hp_flow_reports, sizeof(*report), 0);
 	if (!report)
 		return;
-	report->closed = hp_flow_number(id);
+	report->closed = id;
 	bpf_ringbuf_submit(report, 0);
 }
 

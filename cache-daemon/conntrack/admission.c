@@ -23,13 +23,41 @@ enum refusal connection_judge(const struct flows *flows, const struct connection
 	return ADMITTED;
 }
 
-static void take_interface(const struct nlmsghdr *message, void *ifindex)
+struct way_back {
+	uint32_t ifindex;
+	const struct hp_flow_key *key;
+	bool prefers_destination; /* as its source address */
+};
+
+static void take_route(const struct nlmsghdr *message, void *context)
 {
+	struct way_back *way = context;
+	size_t size = address_size(family_of(way->key));
+	uint8_t preferred[sizeof(way->key->dst)];
 	struct attributes attributes;
 	const struct rtmsg *header = message_header(message, sizeof(*header), &attributes);
 
-	if (header && header->rtm_type == RTN_UNICAST)
-		*(uint32_t *)ifindex = find_number(attributes, RTA_OIF);
+	if (!header || header->rtm_type != RTN_UNICAST)
+		return;
+	way->ifindex = find_number(attributes, RTA_OIF);
+	way->prefers_destination =
+		attribute_copy(attribute_find(attributes, RTA_PREFSRC), preferred, size) &&
+		!memcmp(preferred, way->key->dst, size);
+}
+
+/* The route to a direction's source. */
+static struct way_back find_way_back(const struct hp_flow_key *key)
+{
+	struct request request;
+	struct rtmsg *header = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*header));
+	size_t size = address_size(family_of(key));
+	struct way_back way = { .key = key };
+
+	header->rtm_family = socket_family(family_of(key));
+	header->rtm_dst_len = 8 * size;
+	mnl_attr_put(&request.header, RTA_DST, size, key->src);
+	route_ask(&request, take_route, &way);
+	return way;
 }
 
 static struct flow_link describe_link(const struct flows *flows, uint32_t ifindex)
@@ -50,17 +78,8 @@ bool flow_link_is_current(const struct flows *flows, const struct flow_link *lin
 
 uint16_t flow_find_link(struct flows *flows, const struct hp_flow_key *key)
 {
-	struct request request;
-	struct rtmsg *header = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*header));
-	size_t size = address_size(family_of(key));
-	struct flow_link link;
-	uint32_t ifindex = 0;
+	struct flow_link link = describe_link(flows, find_way_back(key).ifindex);
 
-	header->rtm_family = socket_family(family_of(key));
-	header->rtm_dst_len = 8 * size;
-	mnl_attr_put(&request.header, RTA_DST, size, key->src);
-	route_ask(&request, take_interface, &ifindex);
-	link = describe_link(flows, ifindex);
 	if (link.id)
 		*(struct flow_link *)hp_dict_add(&flows->links, &link.id) = link;
 	return link.id;
@@ -93,6 +112,17 @@ static bool is_bypassed(const struct mirror_config *config, const struct hp_flow
 	return false;
 }
 
+/*
+ * Linux ends a masqueraded flow whose route has moved to another interface, but only at its next
+ * packet in the original direction. Conntrack does not say which flows are masqueraded.
+ */
+static bool may_have_moved(const struct connection *connection, const struct hp_flow_key *offered)
+{
+	return connection->status & IPS_SRC_NAT &&
+	       !memcmp(offered, &connection->keys[REPLY], sizeof(*offered)) &&
+	       !find_way_back(offered).prefers_destination;
+}
+
 enum refusal flow_judge(struct flows *flows, const struct hp_flow_key *key, struct flow *flow)
 {
 	const struct hp_table *table = flows->tables[family_of(key)].role->table;
@@ -112,6 +142,8 @@ enum refusal flow_judge(struct flows *flows, const struct hp_flow_key *key, stru
 		if (!(flow->links[way] = flow_find_link(flows, &connection->keys[way])))
 			return REFUSED_not_forwarded;
 	}
+	if (may_have_moved(connection, key))
+		return REFUSED_only_replies;
 	return conntrack_has_events(flows->requests, connection) ? ADMITTED : REFUSED_no_events;
 }
 
@@ -129,11 +161,9 @@ static uint32_t add(struct flows *flows, const struct flow *flow)
 	return number;
 }
 
-static enum refusal take(struct flows *flows, const struct flow *flow, enum way offered)
+static enum refusal take(struct flows *flows, const struct flow *flow)
 {
 	const struct hp_flow_key *keys = flow->connection.keys;
-	/* Only such a packet makes Linux check that a masqueraded flow still has its interface. */
-	bool wants_original = offered == REPLY && flow->connection.status & IPS_SRC_NAT;
 	enum refusal refusal = ADMITTED;
 	uint32_t number;
 
@@ -143,8 +173,7 @@ static enum refusal take(struct flows *flows, const struct flow *flow, enum way 
 		return REFUSED_not_established;
 	if (!(number = add(flows, flow)))
 		return REFUSED_table_full;
-	flows->shared->states[number] =
-		(struct hp_flow_state){ flows->tick, false, wants_original << ORIGINAL };
+	flows->shared->states[number] = (struct hp_flow_state){ .used_at = flows->tick };
 	if (flow_begin(flows, number))
 		refusal = REFUSED_untracked;
 	else if (!flow_install(flows, number))
@@ -166,9 +195,7 @@ void flow_offer(struct flows *flows, const struct hp_flow_key *key)
 
 	if (!flows->patience || flow_table_has(flows, key))
 		return;
-	refusal = flow_judge(flows, key, &flow) ?:
-						  take(flows, &flow,
-			       memcmp(key, flow.connection.keys, sizeof(*key)) ? REPLY : ORIGINAL);
+	refusal = flow_judge(flows, key, &flow) ?: take(flows, &flow);
 	if (!refusal)
 		return;
 	flows->counts.refused[refusal]++;

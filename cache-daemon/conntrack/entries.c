@@ -152,7 +152,7 @@ static int install_way(struct flows *flows, uint32_t number, enum way way)
 	struct hp_table *entries = table_key(flows, &keys[way], key);
 
 	put_translation(table, data, &keys[way], &keys[!way]);
-	put_number(table, data, PARAMETER_ID, number << 1 | way);
+	put_number(table, data, PARAMETER_ID, number);
 	put_number(table, data, PARAMETER_LINK, flow->links[way]);
 	if (way == ORIGINAL && flow->connection.status & IPS_SRC_NAT) {
 		const struct flow_link *out = hp_dict_find(&flows->links, &flow->links[REPLY]);

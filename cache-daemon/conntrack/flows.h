@@ -23,6 +23,7 @@
 	X(special)          \
 	X(not_forwarded)    \
 	X(bypass)           \
+	X(only_replies)     \
 	X(no_events)        \
 	X(table_full)
 

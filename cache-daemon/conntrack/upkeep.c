@@ -137,7 +137,7 @@ static void keep_alive(struct flows *flows, uint32_t number)
 	uint32_t interval = interval_of(flows, flow);
 
 	if (wants_packet)
-		state->wanted = ONLY(ORIGINAL) | ONLY(REPLY);
+		state->is_wanted = true;
 	if (flow_was_used_on_cards(flows, flow, wants_packet))
 		state->used_at = flows->tick;
 	if (refresh(flows, number))

@@ -10,6 +10,7 @@ FLOW_STATES = {
     "special": "it needs more than its addresses and ports changed, as with a helper",
     "not_forwarded": "one of its ends is this machine, or is not reached by a port",
     "bypass": "the operator listed its destination",
+    "only_replies": "its translated source is not that of its way out, and this is a reply",
     "no_events": "conntrack would not report its end, as it began while nobody listened",
     "table_full": "the table of flows has no room for it",
 }

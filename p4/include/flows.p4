@@ -20,7 +20,7 @@
 #define FLOW_ENTRIES6 129000
 #endif
 
-typedef bit<24> flow_id_t;  // names a flow and one of its directions
+typedef bit<24> flow_id_t;  // the same for both directions
 
 // Keeps the flow alive. If it returns false, conntrack must see the packet.
 extern bool use_flow(in flow_id_t flow);

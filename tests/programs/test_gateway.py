@@ -272,6 +272,12 @@ def test_a_masqueraded_flow_ends_with_its_route_and_with_its_chains(own):
     own.check(moved.packet(OUT), *TO_CONNTRACK, to=None)
     assert moved.state() == "untracked"
 
+    stale = Conversation(own, 4, "udp", 1001)
+    assert stale.open()
+    own.ip(f"route replace {FAR_PREFIX[4]} {via(4, 'out0', 3)}")
+    eventually(lambda: stale.offer(BACK) and flows_of(own)["refused"]["only_replies"])
+    assert not stale.send(OUT)
+
     nft(own, "flush ruleset")
     own.status()
     assert kept.tier(OUT) == FAST and not flows_of(own)["held"]

@@ -24,6 +24,9 @@ DIVERTED_PORT = 8443
 PLAIN_PORT = 22
 
 _OWN_HOP_LIMIT = 64
+
+# The answers of a deleted flow must not begin one of their own, by port 80 or on input. The next
+# question would clash with it, and each twin would give that a random port.
 _RULES = """
 table inet gateway {{
     {flowtable}
@@ -34,8 +37,13 @@ table inet gateway {{
         ct state established,related accept
         ct state invalid drop
         meta l4proto {{ tcp, udp }} th dport @blocked drop
+        meta l4proto {{ tcp, udp }} th sport 80 drop
         iifname {inside} accept
         ct status dnat accept
+    }}
+    chain input {{
+        type filter hook input priority 0;
+        iifname != lo meta l4proto {{ tcp, udp }} drop
     }}
     chain prerouting {{
         type nat hook prerouting priority -100;
