@@ -32,6 +32,10 @@ from hairpin_p4.files import installed
 
 KINDS = [(version, protocol) for version in (4, 6) for protocol in ("tcp", "udp")]
 TO_CONNTRACK = ("stack", "conntrack")
+FTP_HELPER = """table inet helpers {
+    ct helper ftp { type "ftp" protocol tcp; }
+    chain prerouting { type filter hook prerouting priority 0; tcp dport 21 ct helper set "ftp"; }
+}"""
 
 
 def start(twins, **options):
@@ -226,6 +230,7 @@ def test_by_default_no_flow_is_taken(own):
 
 
 def test_flows_that_are_left_to_linux(own):
+    nft(own, FTP_HELPER)
     tune(own, nf_conntrack_events=0)
     unheard = Conversation(own, 4, "tcp", 1000)
     assert unheard.open()
@@ -237,10 +242,9 @@ def test_flows_that_are_left_to_linux(own):
     others = {
         "not_forwarded": Conversation(own, 4, "tcp", 1002, destination="203.0.113.5"),
         "bypass": Conversation(own, 4, "tcp", 1003, DIVERTED_PORT, destination="203.0.113.6"),
-        "special": Conversation(own, 4, "tcp", 1004),
+        "special": Conversation(own, 4, "tcp", 1004, 21),
     }
     assert all(conversation.open() for conversation in others.values())
-    others["special"].conntrack("--update", "--status", "SEEN_REPLY,ASSURED,FIXED_TIMEOUT")
     for cause, conversation in {
         "no_events": unheard,
         "not_established": unassured,
