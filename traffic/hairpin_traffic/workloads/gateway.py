@@ -32,6 +32,8 @@ _INSIDE_ROUTER = 2
 _ASSURED_SECONDS = 2.1
 # A fast path gives up a flow that has been idle for 30.
 _FRESH_SECONDS = 15
+# The daemon checks each flow again a second after it took it, which is no part of forwarding.
+_ADMISSION_SECONDS = 1.5
 _MOST_SLOW_SHARE = 0.001
 _PASSES_WITHOUT_PROGRESS = 8
 _CYCLES_A_PASS = 4
@@ -199,6 +201,10 @@ class _Hairpin(P4Forwarder, Gateway):
 
     def options(self) -> client.Options:
         return replace(super().options(), established=True)
+
+    def _open_afresh(self, stream: FlowStream, send: Send) -> None:
+        super()._open_afresh(stream, send)
+        time.sleep(_ADMISSION_SECONDS)
 
     def has_flows(self) -> bool:
         with self.dut.namespace.entered():
