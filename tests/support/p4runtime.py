@@ -42,7 +42,7 @@ def mark_of(frame):
 @contextmanager
 def fails(code, message=""):
     with pytest.raises(grpc.RpcError) as caught:
-        yield
+        yield caught
     assert (caught.value.code().name, message in caught.value.details()) == (code, True), (
         caught.value.details()
     )
