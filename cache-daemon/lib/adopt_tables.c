@@ -198,7 +198,7 @@ static int adopt_entry(struct transfer *transfer, const uint8_t *key, const stru
 			note_counts(transfer, held, &entry);
 		return 0;
 	}
-	if (transfer->from->has_const_entries)
+	if (transfer->from->has_const_entries || held->is_const)
 		return adopt_settings(transfer, key, held);
 	if (table->has_const_entries)
 		return hp_fail(EPERM, "its entries are now const");
@@ -207,6 +207,8 @@ static int adopt_entry(struct transfer *transfer, const uint8_t *key, const stru
 	    check_reference(transfer, &entry))
 		return -EINVAL;
 	there = hp_dict_find(new_entries(transfer), entry.key);
+	if (there && there->is_const)
+		return hp_fail(EPERM, "a const entry now has the same key");
 	if (there && !there->is_declared)
 		return hp_fail(EEXIST, "an earlier entry now has the same key");
 	if (!there && new_entries(transfer)->count >= table->size)
@@ -268,7 +270,8 @@ static void adopt_removals(struct transfer *transfer)
 	for (size_t offset = 0; (removal = hp_changes_next(&removals, &offset));)
 		if (!transfer->to->has_const_entries &&
 		    !translate(transfer, removal->bytes, 0, NULL, &entry) &&
-		    hp_dict_find(new_entries(transfer), entry.key))
+		    hp_dict_find(new_entries(transfer), entry.key) &&
+		    !hp_entry_is_const(&transfer->adoption->program->contents, transfer->index, entry.key))
 			derive(transfer, HP_REMOVE, &entry, 0);
 	free(removals.bytes);
 }

@@ -13,6 +13,14 @@ struct hp_dict hp_entries_of(const struct hp_table_schema *table)
 		       sizeof(struct hp_held) + (table->data_bytes + 7) / 8 * 8);
 }
 
+bool hp_entry_is_const(const struct hp_contents *contents, size_t table, const void *key)
+{
+	const struct hp_held *held = contents->schema.tables[table].has_some_const_entries ?
+					     hp_dict_find(&contents->tables[table].entries, key) : NULL;
+
+	return held && held->is_const;
+}
+
 static int by_sequence(const void *a, const void *b)
 {
 	uint64_t first = (*(struct hp_held *const *)a)->sequence;
@@ -59,6 +67,7 @@ static int declare(struct hp_contents *contents, size_t index)
 		hp_settings_set(table, entry.data, &(struct hp_settings){ .handle = i });
 		held->action = entry.action;
 		held->is_declared = true;
+		held->is_const = json_is_true(json_object_get(described, "const"));
 		memcpy(held->data, entry.data, table->data_bytes);
 		note(contents, index, entry.key, held, true);
 	}

@@ -15,6 +15,7 @@ struct hp_held {
 	uint32_t counts_at, line;
 	uint16_t action;
 	bool is_declared; /* by the program, and unchanged since */
+	bool is_const;	  /* marked so by the program, in a table whose other entries are not */
 	bool is_removed;  /* only in a plan */
 	uint8_t data[];
 };
@@ -38,6 +39,9 @@ struct hp_contents {
 /* Start with what the manifest declares. Returns 0 or -EINVAL. Either way, free it. */
 int hp_contents_init(struct hp_contents *contents, json_t *manifest);
 void hp_contents_free(struct hp_contents *contents);
+
+/* Whether the entry with this key is there and is const. Only its settings can be changed. */
+bool hp_entry_is_const(const struct hp_contents *contents, size_t table, const void *key);
 
 /* An empty dictionary for a table's entries. */
 struct hp_dict hp_entries_of(const struct hp_table_schema *table);

@@ -26,6 +26,7 @@ struct details {
 	uint64_t idle_ms;
 	size_t list_at, list_end;
 	json_t *note;
+	bool is_const;
 };
 
 /* An item is a rank if the table has priorities, a key, an action, data, and perhaps details. */
@@ -103,6 +104,8 @@ static json_t *describe_entry(const struct hp_listing *listing, const uint8_t *i
 		hp_settings_describe(listing->table, item + listing->data_at, entry);
 	if (listing->table->has_timeouts)
 		json_object_set_new(entry, "idle_ms", json_integer(details.idle_ms));
+	if (details.is_const)
+		json_object_set_new(entry, "const", json_true());
 	if (details.note)
 		json_object_set(entry, "note", details.note);
 	return entry;
@@ -142,6 +145,7 @@ static struct details gather_details(const struct walk *walk, const uint8_t *key
 	struct details details = {
 		.list_at = listing->list_count,
 		.note = hp_note_of(&walk->program->contents, walk->selection->table, key),
+		.is_const = hp_entry_is_const(&walk->program->contents, walk->selection->table, key),
 	};
 
 	if (details.note)
@@ -249,7 +253,7 @@ struct hp_listing *hp_listing_take(const struct hp_program *program,
 			index == table->profile->groups ? describe_group : describe_member;
 		listing->first_page = json_pack("{s:s}", "profile", table->name);
 	}
-	if (table->counter || table->has_timeouts || listing->describe == describe_group ||
+	if (table->counter || table->has_timeouts || table->has_some_const_entries || listing->describe == describe_group ||
 	    program->contents.tables[index].notes.count)
 		listing->item_size += sizeof(struct details);
 

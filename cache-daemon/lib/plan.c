@@ -89,6 +89,13 @@ int hp_plan_put(struct hp_plan *plan, size_t index, const void *key, unsigned in
 	return 0;
 }
 
+static int refuse_const(const struct hp_plan *plan, size_t table, const void *key)
+{
+	if (!hp_entry_is_const(plan->contents, table, key))
+		return 0;
+	return hp_fail(EPERM, "%s: that entry is const", plan->contents->schema.tables[table].name);
+}
+
 int hp_plan_remove(struct hp_plan *plan, size_t table, const void *key)
 {
 	const struct hp_schema *schema = &plan->contents->schema;
@@ -96,6 +103,8 @@ int hp_plan_remove(struct hp_plan *plan, size_t table, const void *key)
 
 	if (!old)
 		return hp_plan_expect(plan, table, key, true);
+	if (refuse_const(plan, table, key))
+		return -EPERM;
 	hp_ledgers_note(schema, plan->ledgers, table, key, old->action, old->data, false);
 	plan->counts[table]--;
 	hp_changes_add_entry(&plan->changes, HP_REMOVE, schema, table, key, 0, NULL)->line =
@@ -127,7 +136,8 @@ static void clear(struct hp_plan *plan, size_t table)
 	/* Removing an entry that is already among the touched does not move the others. */
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
 		hp_dict_for_each(struct hp_held, held, sources[i])
-			if (hp_plan_find(plan, table, hp_dict_key(sources[i], held)))
+			if (hp_plan_find(plan, table, hp_dict_key(sources[i], held)) &&
+			    !hp_entry_is_const(plan->contents, table, hp_dict_key(sources[i], held)))
 				hp_plan_remove(plan, table, hp_dict_key(sources[i], held));
 	if ((int)table == schema->members) {
 		clear(plan, HP_GROUPS(schema));
@@ -152,6 +162,8 @@ static int put_staged(struct hp_plan *plan, const struct hp_change *staged)
 {
 	const struct hp_table_schema *table = &plan->contents->schema.tables[staged->target];
 
+	if (refuse_const(plan, staged->target, staged->bytes))
+		return -EPERM;
 	return (table->has_settings ? hp_settings_put : hp_plan_put)(
 		plan, staged->target, staged->bytes, staged->action,
 		staged->bytes + hp_key_size(table));

@@ -81,7 +81,8 @@ static bool read_actions(struct hp_table_schema *table, json_t *actions)
 static bool read_table(struct hp_table_schema *table, json_t *described)
 {
 	unsigned int size, width;
-	json_t *keys, *actions;
+	json_t *keys, *actions, *entry;
+	size_t at;
 
 	if (json_unpack(described, "{s:s, s:i, s:i, s:o, s:o}", "name", &table->name, "size", &size,
 			"key_width", &width, "keys", &keys, "actions", &actions) ||
@@ -94,6 +95,8 @@ static bool read_table(struct hp_table_schema *table, json_t *described)
 	table->key_bytes = hp_bytes_for(width);
 	table->has_const_entries = json_is_true(json_object_get(described, "const_entries"));
 	table->has_const_default = json_is_true(json_object_get(described, "const_default"));
+	json_array_foreach(json_object_get(described, "entries"), at, entry)
+		table->has_some_const_entries |= json_is_true(json_object_get(entry, "const"));
 	for (size_t i = 0; i < table->key_count; i++)
 		table->has_priorities |= table->keys[i].kind > HP_LPM;
 	return read_actions(table, actions);

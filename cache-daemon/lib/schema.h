@@ -45,7 +45,7 @@ struct hp_table_schema {
 	struct hp_action_schema *actions;
 	size_t key_count, action_count;
 	size_t size, key_bytes, data_bytes;
-	bool has_priorities, has_const_entries, has_const_default;
+	bool has_priorities, has_const_entries, has_some_const_entries, has_const_default;
 
 	/* That it has, or is a part of. HP_GROUP_ACTION follows HP_MEMBER_ACTION, and they are
 	 * last. */

@@ -5,7 +5,8 @@ const bit<9> CPU = 255;
 enum bit<4> reason_t { ASKED = 1, COPIED = 2 }
 
 @controller_header("packet_in") header in_t { bit<9> port; bit<3> pad; reason_t reason; }
-@controller_header("packet_out") header out_t { bit<9> port; bit<7> pad; }
+@p4runtime_translation("", 32) type bit<9> port_t;
+@controller_header("packet_out") header out_t { port_t port; bit<7> pad; }
 header ethernet_t { bit<48> dst; bit<48> src; bit<16> type; }
 header probe_t { bit<8> op; bit<32> addr; bit<16> index; bit<8> mark; }
 struct headers_t { in_t to_cpu; out_t from_cpu; ethernet_t ethernet; probe_t probe; }
@@ -67,13 +68,14 @@ control In(inout headers_t hdr, inout meta_t meta, inout standard_metadata_t std
         const default_action = tag(3);
     }
     table first { key = { hdr.probe.addr: exact; } actions = { add; NoAction; } size = 4; }
+    table mixed { key = { hdr.probe.addr: exact; } actions = { tag; } entries = { const 1: tag(1); 2: tag(2); } }
     table second { key = { hdr.probe.addr: exact; } actions = { add; NoAction; } size = 8192; }
 
     apply {
         bit<32> index = (bit<32>)hdr.probe.index;
         std.egress_spec = 1;
         if (hdr.from_cpu.isValid()) {
-            std.egress_spec = hdr.from_cpu.port;
+            std.egress_spec = (bit<9>)hdr.from_cpu.port;
             hdr.from_cpu.setInvalid();
         } else if (!hdr.probe.isValid()) {
             mark_to_drop(std);
@@ -92,6 +94,7 @@ control In(inout headers_t hdr, inout meta_t meta, inout standard_metadata_t std
                 11: { clone(CloneType.I2E, index); }
                 12: { digest<learn_t>(1, { hdr.ethernet.src, std.ingress_port, index[0:0] == 1, -2 }); }
                 13: { std.egress_spec = CPU; }
+                14: { mixed.apply(); }
             }
         }
     }

@@ -2,27 +2,22 @@
 
 from hairpin_p4.protobufs import Message
 
-from .fields import Fields, Members, canonical
+from .fields import Members, canonical
+from .schema import Header
 
 
-def _bits(header: Fields) -> int:
-    return sum(field.width for field in header.in_order)
-
-
-def packet_out(header: Fields, packet: Message) -> bytes:
+def packet_out(header: Header, packet: Message) -> bytes:
     """What the program is to receive from the CPU port."""
-    values = header.read((field.metadata_id, field.value) for field in packet.metadata)
-    number, bits = 0, _bits(header)
-    for field, value in zip(header.in_order, values, strict=True):
-        number = number << field.width | value
-    return (number << -bits % 8).to_bytes((bits + 7) // 8) + bytes(packet.payload)
+    values = header.fields.read((field.metadata_id, field.value) for field in packet.metadata)
+    number = sum(value << shift for value, shift in zip(values, header.shifts, strict=True))
+    return number.to_bytes(header.size) + bytes(packet.payload)
 
 
-def packet_in(header: Fields, packet: bytes) -> Members:
+def packet_in(header: Header, packet: bytes) -> Members:
     """Of what the program has sent to the CPU port. Zeros fill a header that is cut short."""
-    size = (_bits(header) + 7) // 8
-    number, below, metadata = int.from_bytes(packet[:size].ljust(size, b"\0")), 8 * size, []
-    for field in header.in_order:
-        below -= field.width
-        metadata.append({"metadata_id": field.id, "value": canonical(number >> below & field.ones)})
-    return {"payload": packet[size:], "metadata": metadata}
+    number = int.from_bytes(packet[: header.size].ljust(header.size, b"\0"))
+    metadata = [
+        {"metadata_id": field.id, "value": canonical(number >> shift & field.ones)}
+        for field, shift in zip(header.fields.in_order, header.shifts, strict=True)
+    ]
+    return {"payload": packet[header.size :], "metadata": metadata}

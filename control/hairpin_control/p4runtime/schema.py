@@ -122,6 +122,15 @@ class ValueSet:
     action: str
 
 
+@dataclass(frozen=True)
+class Header:
+    """Of `size` bytes. `shifts` has the number of bits that follow each field."""
+
+    fields: Fields
+    shifts: Sequence[int]
+    size: int
+
+
 class Schema:
     """It lacks an object that the compiler has left out, as no packet can reach it."""
 
@@ -132,6 +141,7 @@ class Schema:
         self._counter_units = {
             info.direct_table_id: info.spec.unit for info in p4info.direct_counters
         }
+        self._headers = {header["name"]: header["fields"] for header in manifest["controller_headers"]}
         symbols = {table["symbol"] for table in manifest["tables"]}
         self.multicasts, self.clones = "hp_multicast" in symbols, "hp_clone_sessions" in symbols
 
@@ -155,15 +165,19 @@ class Schema:
         self.counters = _catalogue("counter", [counter for counter in counters if counter.parts])
         self.digests = Catalogue("digest", {info.preamble.id: info for info in p4info.digests})
 
-    def header(self, name: str) -> Fields:
-        """The fields of the @controller_header of this name. A program may have none."""
-        fields = (
-            Field(field.id, field.name, field.bitwidth, position)
+    def header(self, name: str) -> Header:
+        """The @controller_header of this name. A program may have none."""
+        infos = [
+            field
             for header in self.p4info.controller_packet_metadata
             if header.preamble.name == name
-            for position, field in enumerate(header.metadata)
-        )
-        return Fields(name, fields)
+            for field in header.metadata
+        ]
+        laid_out = self._headers.get(name, ())
+        shown = [field for field in laid_out if any(info.name == field["name"] for info in infos)]
+        size = (sum(field["width"] for field in laid_out) + 7) // 8
+        shifts = [8 * size - field["offset"] - field["width"] for field in shown]
+        return Header(Fields(name, self._fields(infos, shown)), shifts, size)
 
     def _table(self, info: Message, table: described.Table) -> Table:
         name = table["name"]

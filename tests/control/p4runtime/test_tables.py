@@ -169,9 +169,21 @@ def test_const_entries_are_numbered_as_by_p4c(primary):
     one = r'match { field_id: 1 ternary { value: "\1" mask: "\xff" } }'
     first = entry("fixed", one, call("tag", r"\1"), "priority: 2 is_const: true")
     primary.has(
-        "table_entry {}", first, entry("fixed", call("tag", r"\2"), "priority: 1 is_const: true")
+        entry("fixed"), first, entry("fixed", call("tag", r"\2"), "priority: 1 is_const: true")
     )
     primary.has(entry("fixed", one, "priority: 2"), first)
+
+
+def test_only_the_initial_entries_that_are_not_const_change(switch, primary):
+    one, two = (entry("mixed", exact(key), TAG) for key in (1, 2))
+    updates = f"MODIFY {one}", f"DELETE {one}", f"MODIFY {two}"
+    assert primary.write(*updates) == ["PERMISSION_DENIED", "PERMISSION_DENIED", "OK"]
+    kept = entry("mixed", exact(1), call("tag", r"\1"), "is_const: true")
+    primary.has(entry("mixed"), kept, two)
+    with switch.state() as state:
+        state.clear("mixed")
+    primary.has(entry("mixed"), kept)
+    assert switch.marks(probe(14, 1), probe(14, 2)) == [1, 0]
 
 
 def test_reads_filter(primary):

@@ -122,7 +122,7 @@ class TableEntries:
         # Reading a set takes a listing of its own.
         for entry in list(entries) if has_sets else entries:
             written = identity_of(table, entry) | {"action": self._written_action(table, entry)}
-            if table.is_const or table.follows_linux:
+            if table.is_const or table.follows_linux or "const" in entry:
                 written["is_const"] = True
             yield written | _extras(table, entry, query) if has_extras else written
 
