@@ -271,7 +271,8 @@ static void adopt_removals(struct transfer *transfer)
 		if (!transfer->to->has_const_entries &&
 		    !translate(transfer, removal->bytes, 0, NULL, &entry) &&
 		    hp_dict_find(new_entries(transfer), entry.key) &&
-		    !hp_entry_is_const(&transfer->adoption->program->contents, transfer->index, entry.key))
+		    !hp_entry_is_const(&transfer->adoption->program->contents, transfer->index,
+				       entry.key))
 			derive(transfer, HP_REMOVE, &entry, 0);
 	free(removals.bytes);
 }

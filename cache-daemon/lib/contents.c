@@ -16,7 +16,8 @@ struct hp_dict hp_entries_of(const struct hp_table_schema *table)
 bool hp_entry_is_const(const struct hp_contents *contents, size_t table, const void *key)
 {
 	const struct hp_held *held = contents->schema.tables[table].has_some_const_entries ?
-					     hp_dict_find(&contents->tables[table].entries, key) : NULL;
+					     hp_dict_find(&contents->tables[table].entries, key) :
+					     NULL;
 
 	return held && held->is_const;
 }

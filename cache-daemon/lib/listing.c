@@ -145,7 +145,8 @@ static struct details gather_details(const struct walk *walk, const uint8_t *key
 	struct details details = {
 		.list_at = listing->list_count,
 		.note = hp_note_of(&walk->program->contents, walk->selection->table, key),
-		.is_const = hp_entry_is_const(&walk->program->contents, walk->selection->table, key),
+		.is_const =
+			hp_entry_is_const(&walk->program->contents, walk->selection->table, key),
 	};
 
 	if (details.note)
@@ -253,8 +254,8 @@ struct hp_listing *hp_listing_take(const struct hp_program *program,
 			index == table->profile->groups ? describe_group : describe_member;
 		listing->first_page = json_pack("{s:s}", "profile", table->name);
 	}
-	if (table->counter || table->has_timeouts || table->has_some_const_entries || listing->describe == describe_group ||
-	    program->contents.tables[index].notes.count)
+	if (table->counter || table->has_timeouts || table->has_some_const_entries ||
+	    listing->describe == describe_group || program->contents.tables[index].notes.count)
 		listing->item_size += sizeof(struct details);
 
 	if (!selection->only_default)

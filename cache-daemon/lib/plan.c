@@ -137,7 +137,8 @@ static void clear(struct hp_plan *plan, size_t table)
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
 		hp_dict_for_each(struct hp_held, held, sources[i])
 			if (hp_plan_find(plan, table, hp_dict_key(sources[i], held)) &&
-			    !hp_entry_is_const(plan->contents, table, hp_dict_key(sources[i], held)))
+			    !hp_entry_is_const(plan->contents, table,
+					       hp_dict_key(sources[i], held)))
 				hp_plan_remove(plan, table, hp_dict_key(sources[i], held));
 	if ((int)table == schema->members) {
 		clear(plan, HP_GROUPS(schema));

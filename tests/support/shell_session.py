@@ -29,7 +29,11 @@ def set_rates(meter):
 
 def tables():
     acl = sh.TableEntry("acl")(action="tag", priority=3, metadata=b"mine")
-    acl.match["addr"], acl.match["index"], acl.match["src"] = "10.0.0.0&&&0xff000000", "1..9", "00:00:00:00:00:01"
+    acl.match["addr"], acl.match["index"], acl.match["src"] = (
+        "10.0.0.0&&&0xff000000",
+        "1..9",
+        "00:00:00:00:00:01",
+    )
     acl.action["value"] = "1"
     round_trip(acl, lambda: acl.action.__setitem__("value", "2"))
     try:
@@ -92,10 +96,18 @@ def arrays():
 def without_classes():
     """The shell has none for registers and value sets, which go through its client."""
     p4info = sh.client.get_p4info()
-    ids = {info.preamble.alias: info.preamble.id for info in (*p4info.registers, *p4info.value_sets)}
+    ids = {
+        info.preamble.alias: info.preamble.id for info in (*p4info.registers, *p4info.value_sets)
+    }
     member = {"match": [{"field_id": 1, "exact": {"value": b"ab"}}]}
     for entity in (
-        p4runtime_pb2.Entity(register_entry={"register_id": ids["wide"], "index": {"index": 1}, "data": {"bitstring": b"abc"}}),
+        p4runtime_pb2.Entity(
+            register_entry={
+                "register_id": ids["wide"],
+                "index": {"index": 1},
+                "data": {"bitstring": b"abc"},
+            }
+        ),
         p4runtime_pb2.Entity(value_set_entry={"value_set_id": ids["types"], "members": [member]}),
     ):
         sh.client.write_update(p4runtime_pb2.Update(type="MODIFY", entity=entity))
@@ -120,16 +132,19 @@ def stream(route):
     assert packets.packet_in_queue.get(timeout=60).packet.payload == b"there and back"
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
         wire.sendto(bytes(11) + b"\x2a\x88\xb5\x0c" + bytes(45), ("far1", 0))
-    assert digests.digest_list_queue.get(timeout=60).digest.data[0].struct.members[0].bitstring == b"\x2a"
+    assert (
+        digests.digest_list_queue.get(timeout=60).digest.data[0].struct.members[0].bitstring
+        == b"\x2a"
+    )
     route(idle_timeout_ns=10**6).modify()
     idle = timeouts.notification_queue.get(timeout=60).idle_timeout_notification
     assert only(idle.table_entry).match == route.msg().match
 
 
 address, p4info_file, device_config = sys.argv[1:]
-sh.setup(7, address, (0, 1), "shell", sh.FwdPipeConfig(p4info_file, device_config), verbose=False)
+sh.setup(7, address, (0, 1), "shell", sh.FwdPipeConfig(p4info_file, device_config))
 try:
-    print("P4Runtime", sh.APIVersion())
+    assert sh.APIVersion() == "1.4.1"
     for part in (tables, profiles, arrays, without_classes, replication):
         part()
     stream(direct_resources())

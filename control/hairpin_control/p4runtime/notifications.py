@@ -18,7 +18,7 @@ from .fields import Members
 from .packets import packet_in
 from .schema import Schema
 
-EVENTS = "digest", "timeout"
+EVENTS = "packet_in", "digest", "timeout"
 
 _TIMEOUTS_A_MESSAGE = 64  # each may have 45 kB of metadata
 

@@ -141,7 +141,9 @@ class Schema:
         self._counter_units = {
             info.direct_table_id: info.spec.unit for info in p4info.direct_counters
         }
-        self._headers = {header["name"]: header["fields"] for header in manifest["controller_headers"]}
+        self._headers = {
+            header["name"]: header["fields"] for header in manifest["controller_headers"]
+        }
         symbols = {table["symbol"] for table in manifest["tables"]}
         self.multicasts, self.clones = "hp_multicast" in symbols, "hp_clone_sessions" in symbols
 

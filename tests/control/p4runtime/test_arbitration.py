@@ -1,8 +1,9 @@
 """By section 5 of the specification."""
 
+from support.p4runtime import DEVICE, fails
+
 from hairpin_control.p4runtime.errors import Code
 from hairpin_control.p4runtime.service import MOST_STREAMS
-from support.p4runtime import DEVICE, fails
 
 
 def heard(notice):
@@ -70,7 +71,12 @@ def test_a_wrong_update_ends_the_stream(connect):
 
 def test_calls_name_the_device(connect):
     controller = connect()
-    for method in ("Write", "SetForwardingPipelineConfig", "GetForwardingPipelineConfig", "Capabilities"):
+    for method in (
+        "Write",
+        "SetForwardingPipelineConfig",
+        "GetForwardingPipelineConfig",
+        "Capabilities",
+    ):
         with fails("NOT_FOUND"):
             controller.call(method, device_id=8)
     with fails("NOT_FOUND"):

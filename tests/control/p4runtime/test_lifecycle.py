@@ -10,12 +10,24 @@ from contextlib import closing
 
 import grpc
 import pytest
+from support.commands import HAIRPIN, eventually, hairpin, kill_daemon
+from support.p4runtime import (
+    DEVICE,
+    EVERYTHING,
+    PORTS,
+    Controller,
+    cabled_switch,
+    call,
+    entry,
+    exact,
+    fails,
+    mark_of,
+    probe,
+)
 
 from hairpin_control.p4runtime.launch import Endpoint
 from hairpin_daemon.connection import RUN_DIR, instance_file
 from hairpin_p4.errors import HairpinError
-from support.commands import HAIRPIN, eventually, hairpin, kill_daemon
-from support.p4runtime import DEVICE, EVERYTHING, PORTS, Controller, cabled_switch, call, entry, exact, fails, mark_of, probe
 
 
 @pytest.fixture
@@ -73,7 +85,9 @@ def test_killing_the_server_or_the_daemon_loses_no_entry_and_no_packet(own, ever
         assert second.arbitrate(4).election_id.low == 5
         assert second.config() == everything
         second.learn_ids()
-        assert second.read(entry("first"), "digest_entry {}", meter) == list(map(second.entity, [*written, meter]))
+        assert second.read(entry("first"), "digest_entry {}", meter) == list(
+            map(second.entity, [*written, meter])
+        )
 
 
 def test_the_server_is_there_only_while_it_is_asked_for(own):
@@ -83,9 +97,13 @@ def test_the_server_is_there_only_while_it_is_asked_for(own):
         return done.stdout
 
     socket_file = Endpoint(own.address).path
-    assert f"P4Runtime: device 7 on {own.address} (process " in up("--p4runtime", own.address, "--device-id", 7)
+    assert f"P4Runtime: device 7 on {own.address} (process " in up(
+        "--p4runtime", own.address, "--device-id", 7
+    )
     assert stat.S_IMODE(socket_file.stat().st_mode) == 0o700
-    assert json.loads(hairpin("status", "--json", inside=own.near, as_user=True).stdout)["p4runtime"]["pid"]
+    assert json.loads(hairpin("status", "--json", inside=own.near, as_user=True).stdout)[
+        "p4runtime"
+    ]["pid"]
     rival = hairpin("up", "lo", "--name", "rival", "--p4runtime", own.address, inside=own.near)
     assert (rival.returncode, "it is in use" in rival.stderr) == (1, True)
     assert "P4Runtime" not in up()
@@ -120,22 +138,50 @@ def test_tables_that_follow_linux_are_read_and_not_written(own):
         (route,) = controller.read(query)
         assert route in controller.read("table_entry {}")
         assert route.table_entry.is_const and route.table_entry.action.action.action_id
-        assert controller.write(f"DELETE {query}", "MODIFY " + entry(name, "is_default_action: true")) == ["PERMISSION_DENIED"] * 2
+        assert (
+            controller.write(f"DELETE {query}", "MODIFY " + entry(name, "is_default_action: true"))
+            == ["PERMISSION_DENIED"] * 2
+        )
 
 
-@pytest.mark.parametrize("address", ["0.0.0.0:9559", "[::]:9559", "192.0.2.1:9559", "[::ffff:192.0.2.1]:9559"])
+@pytest.mark.parametrize(
+    "address", ["0.0.0.0:9559", "[::]:9559", "192.0.2.1:9559", "[::ffff:192.0.2.1]:9559"]
+)
 def test_without_tls_only_loopback_is_taken(address):
     with pytest.raises(HairpinError, match="anyone who reaches"):
         Endpoint(address)
 
 
-@pytest.mark.parametrize("address", ["", "9559", ":9559", "localhost", "localhost:0", "localhost:65536", "::1:9559", "example.org:1", "unix:", "unix-abstract:x", "[127.0.0.1]:1"])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "",
+        "9559",
+        ":9559",
+        "localhost",
+        "localhost:0",
+        "localhost:65536",
+        "::1:9559",
+        "example.org:1",
+        "unix:",
+        "unix-abstract:x",
+        "[127.0.0.1]:1",
+    ],
+)
 def test_what_is_no_address_is_refused(address):
     with pytest.raises(HairpinError, match="is not an address"):
         Endpoint(address)
 
 
-@pytest.mark.parametrize("flags", [["--no-program"], ["--device-id", "1"], ["--p4runtime", "localhost:1", "--tls-key", "k"], ["--p4runtime", "localhost:1", "--no-program", "--program", "router"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--no-program"],
+        ["--device-id", "1"],
+        ["--p4runtime", "localhost:1", "--tls-key", "k"],
+        ["--p4runtime", "localhost:1", "--no-program", "--program", "router"],
+    ],
+)
 def test_flags_that_do_not_go_together(own, flags):
     assert hairpin("up", *PORTS, *flags, inside=own.near).returncode == 2
 
@@ -146,21 +192,35 @@ def test_with_tls_a_controller_needs_a_certificate(own, tmp_path):
         files = tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
         key = "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"
         subject = "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"
-        subprocess.run(["openssl", "req", "-x509", *key, *subject, "-out", files[0], "-keyout", files[1]], check=True, capture_output=True)
+        subprocess.run(
+            ["openssl", "req", "-x509", *key, *subject, "-out", files[0], "-keyout", files[1]],
+            check=True,
+            capture_output=True,
+        )
         return files
 
     def up(key, authority):
         tls = "--tls-cert", server[0], "--tls-key", key, "--tls-client-ca", authority
-        return hairpin("up", *PORTS, "--no-program", "--p4runtime", own.address, *tls, inside=own.near)
+        return hairpin(
+            "up", *PORTS, "--no-program", "--p4runtime", own.address, *tls, inside=own.near
+        )
 
     def version_for(*files):
-        credentials = grpc.ssl_channel_credentials(server[0].read_bytes(), *(file.read_bytes() for file in reversed(files)))
-        channel = grpc.secure_channel(own.address, credentials, [("grpc.ssl_target_name_override", "switch")])
+        credentials = grpc.ssl_channel_credentials(
+            server[0].read_bytes(), *(file.read_bytes() for file in reversed(files))
+        )
+        channel = grpc.secure_channel(
+            own.address, credentials, [("grpc.ssl_target_name_override", "switch")]
+        )
         with closing(Controller(channel)) as controller:
             return controller.call("Capabilities").p4runtime_api_version
 
     server, known, stranger = map(certificate, ("switch", "known", "stranger"))
-    for key, authority, message in ((known[1], known[0], "the key"), (server[1], os.devnull, "PEM"), (tmp_path / "none", known[0], "No such file")):
+    for key, authority, message in (
+        (known[1], known[0], "the key"),
+        (server[1], os.devnull, "PEM"),
+        (tmp_path / "none", known[0], "No such file"),
+    ):
         assert message in up(key, authority).stderr
     assert not files_of(own)
     assert up(server[1], known[0]).returncode == 0

@@ -3,14 +3,14 @@
 import threading
 
 import pytest
+from support.p4runtime import call, entry, exact, fails, mark_of, probe
+from support.programs import v1model
 
 from hairpin_control import program_json
 from hairpin_control.p4runtime.legacy import P4DeviceConfig
 from hairpin_control.p4runtime.service import MAX_MESSAGE_BYTES
 from hairpin_p4.driver import lower_program
 from hairpin_p4.protobufs import runtime
-from support.p4runtime import call, entry, exact, fails, mark_of, probe
-from support.programs import v1model
 
 ADD_ONE = entry("first", exact(0), call("add", r"\1"))
 
@@ -30,7 +30,9 @@ def small(tmp_path_factory):
         )
     )
     lowered = lower_program(file)
-    return runtime.ForwardingPipelineConfig(p4info=lowered.p4info, p4_device_config=lowered.source.text.encode(), cookie={"cookie": 9})
+    return runtime.ForwardingPipelineConfig(
+        p4info=lowered.p4info, p4_device_config=lowered.source.text.encode(), cookie={"cookie": 9}
+    )
 
 
 def changed(config, **members):
@@ -46,7 +48,9 @@ def test_a_commit_replaces_the_program_and_clears_the_state(switch, primary, sma
     primary.must(f"INSERT {ADD_ONE}")
     primary.set_config(small, "VERIFY")
     assert switch.marks(probe(5)) == [1]
-    wrapped = P4DeviceConfig(reassign=True, device_data=program_json.wrap(small.p4_device_config.decode()).encode())
+    wrapped = P4DeviceConfig(
+        reassign=True, device_data=program_json.wrap(small.p4_device_config.decode()).encode()
+    )
     sent = changed(small, p4_device_config=wrapped.SerializeToString())
     primary.set_config(sent)
     assert (switch.marks(probe(5)), switch.status()["program"]) == ([0], "small")
@@ -96,11 +100,15 @@ def test_a_p4info_may_have_its_own_ids_and_leave_things_out(switch, primary, eve
     own.p4info.tables[0].preamble.id = 0x02000001
     primary.set_config(own)
     primary.must(f"INSERT {ADD_ONE}")
-    assert [entity.table_entry.table_id for entity in primary.read("table_entry {}")] == [0x02000001]
+    assert [entity.table_entry.table_id for entity in primary.read("table_entry {}")] == [
+        0x02000001
+    ]
     assert switch.marks(probe(5)) == [1]
 
 
-def test_a_config_that_cannot_be_realised_changes_nothing(switch, primary, small, everything, tmp_path):
+def test_a_config_that_cannot_be_realised_changes_nothing(
+    switch, primary, small, everything, tmp_path
+):
     secret = tmp_path / "secret.p4"
     secret.write_text("the secret's own words\n" * 3)
     refused = {
@@ -130,8 +138,13 @@ def test_a_config_that_cannot_be_realised_changes_nothing(switch, primary, small
 def test_no_packet_sees_a_part_of_an_atomic_batch(switch, primary):
     def batch(kind, value):
         """The two values always add up to 200. Many changes lie between them."""
-        filler = (f"{kind} " + entry("second", exact(key), call("add", "a")) for key in range(1, 3000))
-        first, second = (entry(table, exact(0), call("add", f"\\x{part:02x}")) for table, part in (("first", value), ("second", 200 - value)))
+        filler = (
+            f"{kind} " + entry("second", exact(key), call("add", "a")) for key in range(1, 3000)
+        )
+        first, second = (
+            entry(table, exact(0), call("add", f"\\x{part:02x}"))
+            for table, part in (("first", value), ("second", 200 - value))
+        )
         return f"{kind} {first}", *filler, f"{kind} {second}"
 
     primary.must(*batch("INSERT", 1))
@@ -153,7 +166,10 @@ def test_no_packet_sees_a_part_of_an_atomic_batch(switch, primary):
     assert set(marks) == {200}
 
     missing = "MODIFY " + entry("first", exact(9), call("add", "a"))
-    assert primary.write(f"DELETE {ADD_ONE}", missing, atomicity="DATAPLANE_ATOMIC") == ["ABORTED", "NOT_FOUND"]
+    assert primary.write(f"DELETE {ADD_ONE}", missing, atomicity="DATAPLANE_ATOMIC") == [
+        "ABORTED",
+        "NOT_FOUND",
+    ]
     primary.has(entry("first"), entry("first", exact(0), call("add", r"\3")))
     register = 'MODIFY register_entry { register_id: $wide data { bitstring: "a" } }'
     with fails("UNIMPLEMENTED"):

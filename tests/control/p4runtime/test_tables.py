@@ -4,7 +4,6 @@ import random
 
 from support.p4runtime import call, entry, exact, probe
 
-
 TEN = r'match { field_id: 1 lpm { value: "\x0a\0\0\0" prefix_len: 8 } }'
 ROUTE = call("metered", r"\x10")
 TAG = call("tag", r"\x05")
