@@ -74,20 +74,29 @@ bool hp_is_among(const char *name, const char *const *names)
 	return *names;
 }
 
+static const char hex_digits[] = "0123456789abcdef";
+
+static unsigned int digit_value(char digit)
+{
+	return digit <= '9' ? digit - '0' : digit - 'a' + 10;
+}
+
 int hp_from_hex(const char *text, uint8_t *bytes, size_t room)
 {
 	size_t digits = text ? strlen(text) : 0;
 
-	if (!text || digits % 2 || digits / 2 > room || strspn(text, "0123456789abcdef") != digits)
+	if (!text || digits % 2 || digits / 2 > room || strspn(text, hex_digits) != digits)
 		return hp_fail(EINVAL, "expected at most %zu bytes in hex", room);
 	for (size_t i = 0; i < digits / 2; i++)
-		bytes[i] = strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
+		bytes[i] = digit_value(text[2 * i]) << 4 | digit_value(text[2 * i + 1]);
 	return digits / 2;
 }
 
 void hp_to_hex(const uint8_t *bytes, size_t count, char *text)
 {
+	for (size_t i = 0; i < count; i++) {
+		*text++ = hex_digits[bytes[i] >> 4];
+		*text++ = hex_digits[bytes[i] & 0xf];
+	}
 	*text = '\0';
-	for (size_t i = 0; i < count; i++)
-		sprintf(text + 2 * i, "%02x", bytes[i]);
 }

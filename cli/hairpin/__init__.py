@@ -1,6 +1,16 @@
 """Hairpin: P4 on XDP. The names here and the `hairpin` command are its public interface."""
 
-from hairpin_control.events import Digest, Event, Log, Lost, Replaced, Report, Subscription, Timeout
+from hairpin_control.events import (
+    Digest,
+    Event,
+    Log,
+    Lost,
+    PacketIn,
+    Replaced,
+    Report,
+    Subscription,
+    Timeout,
+)
 from hairpin_control.library import LoadedProgram, Result
 from hairpin_control.state import State, running
 from hairpin_p4.errors import CompileError, HairpinError
@@ -17,6 +27,7 @@ __all__ = [
     "LoadedProgram",
     "Log",
     "Lost",
+    "PacketIn",
     "Replaced",
     "Report",
     "Result",

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, SupportsBytes
 
 from hairpin_daemon.connection import DEFAULT_NAME, Connection, Report
 from hairpin_p4.errors import HairpinError
@@ -194,6 +194,11 @@ class State:
         with self._connect() as ask:
             taken = ask("reports")["reports"]
         return [(report["port"], bytes.fromhex(report["packet"])) for report in taken]
+
+    def packet_out(self, packet: bytes | SupportsBytes) -> None:
+        """Give a running switch a packet by its CPU port. The packet may be Scapy's."""
+        with self._connect() as ask:
+            ask("packet_out", packets=[bytes(packet).hex()])
 
     @contextmanager
     def subscribe(self, *kinds: str) -> Iterator[events.Subscription]:

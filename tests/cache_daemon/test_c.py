@@ -127,6 +127,7 @@ def test_fuzz_requests(tmp_path, p4_file, monkeypatch):
     } | {
         "clear": [["clear", "by_lpm"], ["reset_default", "by_lpm"]],
         "arrays": [["set_register", "held", 1, "0x10"], ["set_meter", "limit", None, [1, 1], [2, 2]]],
+        "notes": [["insert", "by_exact", [1], "set", [2], 0, {"note": "a"}], ["modify", "by_exact", [1], "set", [3], 0, {"note": "b"}], ["set_note", 1, 2, "c", False], ["set_counter", "seen", None, 5]],
         "groups": [["create_group", 1], ["create_node", 0, [1, 2]], ["associate_node", 1, 0], ["set_group", 2, [[1, 1]]]],
     }  # fmt: skip
     seeds = {
@@ -134,6 +135,7 @@ def test_fuzz_requests(tmp_path, p4_file, monkeypatch):
         "subscribe": [("subscribe", {"events": ["report"]})],
         "probe": [("probe", {"port": "lo", "packets": ["00"]})],
         "reads": [("counter", {"counter": "seen", "index": 0}), ("register", {"register": "held"}), ("describe", {"table": "by_lpm"})],
+        "selections": [("entries", {"table": "by_lpm", "keys": ["10.0.0.0/8"], "numbers": True}), ("notes", {"topic": 1}), ("meter", {"meter": "limit"}), ("multicast", {})],
     } | {
         name: [
             ("stage", {"changes": changes[:1], "source": "s", "lines": [1]}),

@@ -118,15 +118,16 @@ def replication():
     group = sh.MulticastGroupEntry(1).add(1, 1)
     round_trip(group, lambda: group.add(0, 2))
     session = sh.CloneSessionEntry(1).add(255, 1)
-    round_trip(session, lambda: session(packet_length_bytes=100))
+    round_trip(session, lambda: setattr(session, "packet_length_bytes", 100))
     for entity in (group, session):
         entity.delete()
         assert not list(entity.read())
 
 
 def stream(route):
-    digest = sh.DigestEntry("learn_t")(max_list_size=1)
-    round_trip(digest, lambda: digest(ack_timeout_ns=10**9))
+    digest = sh.DigestEntry("learn_t")
+    digest.max_list_size = 1
+    round_trip(digest, lambda: setattr(digest, "ack_timeout_ns", 10**9))
     packets, digests, timeouts = sh.PacketIn(), sh.DigestList(), sh.IdleTimeoutNotification()
     sh.PacketOut(b"there and back", port="255").send()
     assert packets.packet_in_queue.get(timeout=60).packet.payload == b"there and back"
@@ -136,7 +137,8 @@ def stream(route):
         digests.digest_list_queue.get(timeout=60).digest.data[0].struct.members[0].bitstring
         == b"\x2a"
     )
-    route(idle_timeout_ns=10**6).modify()
+    route.idle_timeout_ns = 10**6
+    route.modify()
     idle = timeouts.notification_queue.get(timeout=60).idle_timeout_notification
     assert only(idle.table_entry).match == route.msg().match
 

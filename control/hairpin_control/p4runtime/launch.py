@@ -65,10 +65,12 @@ def run_in_foreground(
     interfaces: Sequence[str], options: Options, endpoint: Endpoint | None, has_program: bool = True
 ) -> NoReturn:
     """The same, but become the daemon, for a service manager."""
-    if not endpoint:
-        client.run_in_foreground(interfaces, options)
+    client.require_root("hairpin up")
     if client.is_running(options.name):
         raise HairpinError("hairpind is running already: run hairpin up without --foreground")
+    if not endpoint:
+        ServerFiles(options.name).remove()
+        client.run_in_foreground(interfaces, options)
 
     def build(program: str | Path, toolchain: Toolchain) -> Build:
         card = client.card_of(interfaces, options)

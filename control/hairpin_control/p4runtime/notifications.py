@@ -76,7 +76,9 @@ class Notifications:
             yield from self._ready_lists(digest_id)
 
     def _digest(self, event: Report) -> Iterator[Members]:
-        if (digest_id := self._digest_ids.get(event["name"], 0)) in self._lists:
+        """Around a replacement, an event may come from another program than the schema's."""
+        is_known = list(event["fields"]) == self.schema.digest_fields.get(event["name"])
+        if is_known and (digest_id := self._digest_ids.get(event["name"], 0)) in self._lists:
             leaves = tuple(map(events.read_field, event["fields"].values()))
             self._lists[digest_id].add(leaves, time.monotonic_ns())
             yield from self._ready_lists(digest_id)
@@ -96,7 +98,8 @@ class Notifications:
 
     def _idle_entry(self, event: Report) -> list[Members]:
         """As it is now. It may have been removed since, or the program replaced."""
-        if not (table := self._tables.get(event["table"])):
+        table = self._tables.get(event["table"])
+        if not table or list(event["keys"]) != [field.name for field in table.key.fields]:
             return []
         address = {"keys": event["keys"], "priority": event["priority"]}
         try:

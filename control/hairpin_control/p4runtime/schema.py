@@ -144,6 +144,10 @@ class Schema:
         self._headers = {
             header["name"]: header["fields"] for header in manifest["controller_headers"]
         }
+        self.digest_fields = {
+            digest["name"]: [field["name"] for field in digest["fields"]]
+            for digest in manifest["digests"]
+        }
         symbols = {table["symbol"] for table in manifest["tables"]}
         self.multicasts, self.clones = "hp_multicast" in symbols, "hp_clone_sessions" in symbols
 
