@@ -13,6 +13,8 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl-dev \
 	libpcap-dev libxdp-dev libxxhash-dev pkg-config python3-pyasn python3-venv
+# For hairpin bmv2.
+BMV2_PACKAGES := iperf mininet psmisc
 # For the virtual card.
 VM_PACKAGES := busybox-static cpio iputils-ping kmod qemu-system-x86 xz-utils
 TEST_PACKAGES := bird2 clang-format-19 iptables ipvsadm libclang-rt-19-dev linux-perf nftables procps \
@@ -69,11 +71,11 @@ clean:
 	rm -rf .venv build dist
 
 packages:
-	$(call install,$(PACKAGES) $(VM_PACKAGES))
+	$(call install,$(PACKAGES) $(BMV2_PACKAGES) $(VM_PACKAGES))
 
 $(BIN)/hairpin: pyproject.toml CMakeLists.txt $(BUILT_FILES) | packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[p4runtime]'
+	$(BIN)/pip install --quiet --editable '.[bmv2]'
 	@touch $@
 
 $(BIN)/pytest: pyproject.toml | $(BIN)/hairpin

@@ -14,6 +14,7 @@ from hairpin_p4.errors import CompileError, HairpinError
 from . import (
     action_profiles,
     benchmarks,
+    bmv2,
     cards,
     copies,
     crcs,
@@ -46,6 +47,7 @@ for part in (
     crcs,
     events,
     use_cases,
+    bmv2,
     labs,
     benchmarks,
 ):

@@ -1,5 +1,7 @@
 """The commands of BMv2's simple_switch_CLI that set a program up."""
 
+from collections.abc import Sequence
+
 from hairpin_abi import HP_GROUP_ACTION, HP_MEMBER_ACTION
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.source import suggestion
@@ -88,7 +90,15 @@ _MICROSECOND = 1e-6
 
 def read_command(line: str) -> Change | None:
     """The change that a line makes, if any. It is to be staged under BMv2's rules."""
-    words = line.partition("#")[0].partition("//")[0].replace("=>", " => ").split()
+    return read_words(split_command(line))
+
+
+def split_command(line: str) -> list[str]:
+    return line.partition("#")[0].partition("//")[0].replace("=>", " => ").split()
+
+
+def read_words(words: Sequence[str]) -> Change | None:
+    """As `read_command`, for a line that has been split."""
     match words:
         case ["table_add", table, action, *rest]:
             arrow = rest.index("=>") if "=>" in rest else len(rest)
