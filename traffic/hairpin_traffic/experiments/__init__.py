@@ -6,9 +6,11 @@ from .flame import FLAME
 from .hashes import HASHES
 from .lookup import EXACT_LOOKUP, LPM_LOOKUP, TERNARY_LOOKUP
 from .loss import LOSS
+from .p4runtime import P4RUNTIME
 from .rate import RATE
 from .rule_change import RULE_CHANGE
 from .start_up import START_UP
+from .switch_chain import SWITCH_CHAIN
 from .transactions import TRANSACTIONS
 from .under_load import CPU, LATENCY, SHARE
 from .virtual_card import VIRTUAL_CARD
@@ -29,5 +31,7 @@ KINDS = {
     "ternary-lookup": TERNARY_LOOKUP,
     "rule-change": RULE_CHANGE,
     "hashes": HASHES,
+    "p4runtime": P4RUNTIME,
+    "switch-chain": SWITCH_CHAIN,
     "virtual-card": VIRTUAL_CARD,
 }

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hairpin_p4.errors import HairpinError
 
@@ -66,6 +67,12 @@ class Kind:
 def require_speed(harness: Harness) -> None:
     if harness.is_virtual:
         raise CannotRunError("the virtual card says nothing of speed")
+
+
+def peak_memory(pid: int) -> float:
+    """The most that a process has had resident, in MiB."""
+    kibibytes = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+    return int(kibibytes) / 2**10
 
 
 def seconds_until(is_done: Callable[[], bool], start: float, complaint: str) -> float:

@@ -11,7 +11,7 @@ from hairpin_daemon import client
 from hairpin_p4.tools import run
 
 from ..harness import Harness, Point
-from .base import Figure, Kind, require_speed
+from .base import Figure, Kind, peak_memory, require_speed
 
 
 def _fields(path: Path) -> dict[str, str]:
@@ -48,10 +48,9 @@ def _memory(pid: int) -> list[Figure]:
         for descriptor in descriptors
         if "map_id" in descriptor
     }
-    peak = int(_fields(Path(f"/proc/{pid}/status"))["VmHWM"].split()[0])
     return [
         Figure("BPF maps", "MiB", sum(maps.values()) / 2**20),
-        Figure("daemon's peak memory", "MiB", peak / 2**10),
+        Figure("daemon's peak memory", "MiB", peak_memory(pid)),
     ]
 
 

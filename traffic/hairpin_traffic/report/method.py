@@ -14,7 +14,10 @@ _GENERATORS = {
     "scapy": "Scapy, which checks every packet",
     "trex": "TRex",
 }
-_WITH_OWN_INPUTS = ("entry-load", "exact-lookup", "ternary-lookup", "rule-change", "hashes")
+_WITH_OWN_INPUTS = (
+    *("entry-load", "exact-lookup", "ternary-lookup", "rule-change", "hashes"),
+    *("p4runtime", "switch-chain"),
+)
 
 
 def has_figures(findings: Findings) -> bool:
