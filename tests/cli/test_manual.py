@@ -29,6 +29,9 @@ STAND_INS = {
     # test_offloading.py, guest/test_benchmarks.py and test_trex.py run these with their cards.
     r"hairpin lab card": "hairpin lab card --help",
     r"hairpin bench offload": "hairpin bench offload --help",
+    # tests/bmv2 runs these, where Mininet and the tutorials' scripts can do no harm.
+    r"cd tutorials/.*(\ncp solution/.*)?": "",
+    r"hairpin bmv2 .*": "hairpin bmv2 simple_switch --version",
     r"cd (examples/\w+)": rf"cp {ROOT}/\1/*.p[4y] .",
     r"\.\./\.\./\.venv/bin/python": sys.executable,
     r"\.venv/bin/pytest (\S+)": rf"{sys.executable} -m pytest --collect-only {ROOT}/\1",
