@@ -7,6 +7,7 @@ import socket
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from errno import E2BIG
 from pathlib import Path
 from typing import Any, Self
 
@@ -106,7 +107,7 @@ class Connection:
         message = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
         line = json.dumps(message, separators=(",", ":")).encode()
         if len(line) > MAX_REQUEST_BYTES:
-            raise HairpinError(f"a request may have at most {MAX_REQUEST_BYTES:,} bytes")
+            raise RefusedError(f"a request may have at most {MAX_REQUEST_BYTES:,} bytes", E2BIG)
         with self._translating_errors():
             self._socket.sendall(line + b"\n")
         # A reply to an earlier request comes first, if its caller was interrupted.

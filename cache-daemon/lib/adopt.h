@@ -7,6 +7,7 @@
 struct hp_counted {
 	uint32_t counts_at;
 	size_t table;
+	uint64_t sequence; /* a first batch may have put another entry at its key */
 	uint8_t key[sizeof(((struct hp_entry *)0)->key)];
 };
 

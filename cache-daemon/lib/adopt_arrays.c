@@ -259,9 +259,12 @@ static void carry_direct_counts(const struct hp_adoption *adoption)
 		const struct hp_counted *counted = &adoption->counted[i];
 		struct hp_counts *new =
 			hp_entry_counts(adoption->program, counted->table, counted->key);
+		const struct hp_held *held = hp_dict_find(
+			&adoption->program->contents.tables[counted->table].entries, counted->key);
 		struct hp_counts old;
 
-		if (!new || counted->counts_at + sizeof(old) > size)
+		if (!new || held->sequence != counted->sequence ||
+		    counted->counts_at + sizeof(old) > size)
 			continue;
 		memcpy(&old, memory + counted->counts_at, sizeof(old));
 		__atomic_fetch_add(&new->packets, old.packets, __ATOMIC_RELAXED);

@@ -118,14 +118,17 @@ static void note_counts(const struct transfer *transfer, const struct hp_held *h
 			const struct hp_entry *entry)
 {
 	struct hp_adoption *adoption = transfer->adoption;
+	const struct hp_held *new = hp_dict_find(new_entries(transfer), entry->key);
 	struct hp_counted *counted;
 
-	if (!held->counts_at || !transfer->to->counter)
+	if (!held->counts_at || !transfer->to->counter || !new)
 		return;
 	adoption->counted = hp_grow(adoption->counted, &adoption->counted_room,
 				    adoption->counted_count + 1, sizeof(*counted));
 	counted = &adoption->counted[adoption->counted_count++];
-	*counted = (struct hp_counted){ .counts_at = held->counts_at, .table = transfer->index };
+	*counted = (struct hp_counted){ .counts_at = held->counts_at,
+					.table = transfer->index,
+					.sequence = new->sequence };
 	memcpy(counted->key, entry->key, sizeof(counted->key));
 }
 

@@ -195,6 +195,18 @@ static int stage_configure(const struct staging *staging)
 	return stage_extras(staging, index, entry.key, argument(staging, 2));
 }
 
+static int stage_expect(const struct staging *staging)
+{
+	int index = own_table(staging);
+	struct hp_entry entry = { 0 };
+
+	if (index < 0 || hp_entry_read_key(&staging->schema->tables[index], staging->rules,
+					   argument(staging, 1), argument(staging, 2), &entry))
+		return -EINVAL;
+	return hp_expectation_stage(staging->changes, staging->schema, index, entry.key,
+				    json_true());
+}
+
 static int stage_remove(const struct staging *staging)
 {
 	int index = changeable_table(staging);
@@ -427,6 +439,7 @@ static const struct operation operations[] = {
 	{ "insert", 4, 6, stage_add, .presence = MUST_BE_NEW },
 	{ "modify", 4, 6, stage_add, .presence = MUST_EXIST },
 	{ "configure", 3, 4, .stage = stage_configure },
+	{ "expect", 2, 3, .stage = stage_expect },
 	{ "remove", 2, 3, .stage = stage_remove },
 	{ "clear", 1, 1, .stage = stage_clear },
 	{ "set_default", 3, 3, .stage = stage_default },

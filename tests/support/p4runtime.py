@@ -115,9 +115,12 @@ class Controller:
         self.claim(election_id, role, **more)
         return self.receive("arbitration")
 
-    def close(self):
+    def hang_up(self):
         if self._requests:
             self._requests.put(None)
+
+    def close(self):
+        self.hang_up()
         self.channel.close()
 
     def config(self, response_type="ALL"):

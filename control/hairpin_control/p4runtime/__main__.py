@@ -5,7 +5,6 @@ reads a Setup, answers again once it serves, and ends with the daemon. Earlier c
 """
 
 import fcntl
-import gc
 import json
 import logging
 import os
@@ -20,7 +19,7 @@ from contextlib import suppress
 from hairpin_daemon.connection import ANSWER_SECONDS, Connection, NotRunningError
 from hairpin_p4.errors import HairpinError
 
-from .device import Device
+from .device import Device, lasting_connection
 from .endpoint import Endpoint, Setup
 from .files import ServerFiles
 from .service import listen
@@ -42,20 +41,24 @@ def _connect(name: str) -> Connection:
     deadline = time.monotonic() + ANSWER_SECONDS
     while True:
         try:
-            return Connection(name)
+            return lasting_connection(name)
         except NotRunningError:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
 
 
-def _announce(files: ServerFiles, endpoint: Endpoint) -> None:
+def _announce(files: ServerFiles, endpoint: Endpoint, setup: Setup) -> None:
     """The file stays open, and so locked, until this process ends."""
     new = files.server.with_name(f"{files.server.name}.new")
     descriptor = os.open(new, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.fchmod(descriptor, 0o644)
     fcntl.lockf(descriptor, fcntl.LOCK_EX)
-    described = {"address": endpoint.target, "device_id": endpoint.device_id}
+    described = {
+        "address": endpoint.target,
+        "device_id": endpoint.device_id,
+        "given_program": setup.given_program,
+    }
     os.write(descriptor, json.dumps(described).encode())
     new.replace(files.server)
 
@@ -65,9 +68,8 @@ def _serve(endpoint: Endpoint, device: "Future[Device]") -> None:
     files = ServerFiles(setup.options.name)
     os.chdir("/")
     with _connect(setup.options.name) as daemon:
-        daemon.request("subscribe", events=["replaced"])  # so that the daemon keeps the connection
         device.set_result(Device(setup, endpoint.device_id))
-        _announce(files, endpoint)
+        _announce(files, endpoint, setup)
         _answer()
         with suppress(HairpinError):
             while True:
@@ -80,7 +82,6 @@ def main() -> None:
     syslog.openlog("hairpin-p4runtime", syslog.LOG_PID, syslog.LOG_DAEMON)
     logging.basicConfig(handlers=[_Syslog()], format="%(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    gc.set_threshold(100_000)  # a large batch is many tuples, none in a cycle
     os.umask(0o077)  # only root may use a Unix socket
     device: Future[Device] = Future()
     server = None

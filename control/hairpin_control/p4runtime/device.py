@@ -31,8 +31,17 @@ from .schema import Schema
 _Set = runtime.SetForwardingPipelineConfigRequest
 _Write = runtime.WriteRequest
 
+LASTING_EVENTS = ("replaced",)
+
 # Both programs use one map for these, or packets go on from the new value.
 _NOT_ATOMIC = "counter_entry", "direct_counter_entry", "meter_entry", "register_entry"
+
+
+def lasting_connection(name: str) -> Connection:
+    """A daemon with too many connections closes those with a subscription last."""
+    connection = Connection(name)
+    connection.request("subscribe", events=LASTING_EVENTS)
+    return connection
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,8 @@ class Pipeline:
 
     @classmethod
     def of(cls, config: Message, build: Build) -> "Pipeline":
-        return cls(config, build, Schema(config.p4info, json.loads(build.manifest)))
+        types = programs.p4info_of(build).type_info
+        return cls(config, build, Schema(config.p4info, types, json.loads(build.manifest)))
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ class Device:
     def __init__(self, setup: Setup, device_id: int) -> None:
         self.name = setup.options.name
         self._setup, self._files = setup, ServerFiles(self.name)
-        self._daemon = Connection(self.name)
+        self._daemon = lasting_connection(self.name)
         self._ask = self._daemon.request
         self._serial = self._ask("tables")["serial"]
         self._saved: _Saved | None = None
@@ -77,6 +87,7 @@ class Device:
             self.pipeline = Pipeline.of(
                 runtime.ForwardingPipelineConfig.FromString(setup.config), setup.build
             )
+            self._commit(Batch(Replication(self.pipeline.schema, self._ask).waiting_changes()))
 
     def write(self, request: Message) -> None:
         with self._changing(request):
@@ -175,6 +186,7 @@ class Device:
         first = {"changes": list(batch.changes), "lines": batch.lines}
         client.up(self._setup.interfaces, replace(self._setup.options, keep=keep), build, first)
         self._serial = self._ask("tables")["serial"]
+        self._daemon.take_events(0)
 
     def _verify(self, given: Message) -> Pipeline:
         source = programs.source_of(given)
@@ -213,10 +225,7 @@ class Device:
         self._saved = None
 
     def _reconcile(self, pipeline: Pipeline) -> None:
-        if not self.pipeline:
-            self._install(pipeline, Keep.NOTHING, [])
-            return
-        waiting = Replication(self.pipeline.schema, self._ask).waiting_changes(pipeline.schema)
+        waiting = Replication(pipeline.schema, self._ask).waiting_changes()
         self._install(pipeline, Keep.ALL, waiting)
 
     def _install(self, pipeline: Pipeline, keep: Keep, changes: list[Change]) -> None:

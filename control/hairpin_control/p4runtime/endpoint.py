@@ -84,3 +84,5 @@ class Setup:
     options: Options
     build: Build
     config: bytes | None
+    given_program: str | None
+    """The path of the one that `hairpin up` was given, which a controller may have replaced."""

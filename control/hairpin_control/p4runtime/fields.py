@@ -55,14 +55,14 @@ class Field(NamedTuple):
 
 
 class Fields:
-    """Of an action or a controller header, all of which need a value."""
+    """Of an action or a controller header."""
 
     def __init__(self, owner: str, fields: Iterable[Field]) -> None:
         self.owner, self.in_order = owner, tuple(fields)
         self._by_id = {field.id: field for field in self.in_order}
 
-    def read(self, given: Iterable[tuple[int, bytes]]) -> list[int]:
-        """From IDs and values, in any order."""
+    def read(self, given: Iterable[tuple[int, bytes]], *, needs_all: bool = True) -> list[int]:
+        """From IDs and values, in any order. Unless it needs all, one that is left out is 0."""
         numbers = [-1] * len(self.in_order)
         for field_id, value in given:
             if not (field := self._by_id.get(field_id)):
@@ -70,6 +70,8 @@ class Fields:
             if numbers[field.position] >= 0:
                 raise invalid(f"{field.name} is given twice")
             numbers[field.position] = field.read(value)
+        if not needs_all:
+            return [max(number, 0) for number in numbers]
         if -1 in numbers:
             raise invalid(f"{self.owner} needs a value for {self.in_order[numbers.index(-1)].name}")
         return numbers

@@ -23,13 +23,13 @@ class ServerFiles:
         self.server = instance_file(name, ".p4runtime")
         """Says where the server listens. A living server holds its lock."""
         self.pipeline = instance_file(name, ".pipeline")
-        """The ForwardingPipelineConfig, unless the switch has none yet."""
+        """The ForwardingPipelineConfig, if a controller has set it."""
         self.elections = instance_file(name, ".elections")
         self.attachments = instance_file(name, ".attachments")
         """The daemon's, which is there for as long as the instance has a state."""
 
     def describe_server(self) -> Report | None:
-        """Its `address`, `device_id` and `pid`, which is None if it has died."""
+        """Its `address`, `device_id`, `given_program` and `pid`, which is None if it has died."""
         try:
             file = self.server.open("rb")
         except FileNotFoundError:

@@ -20,12 +20,13 @@ from hairpin_daemon.client import Options
 from hairpin_daemon.connection import ANSWER_SECONDS, DEFAULT_NAME, Report
 from hairpin_daemon.loading import with_general_fallback
 from hairpin_p4.errors import HairpinError
+from hairpin_p4.files import find_program
 from hairpin_p4.toolchain import OWN, Toolchain
 
 from .endpoint import Endpoint as Endpoint
 from .endpoint import Setup
 from .endpoint import Tls as Tls
-from .files import ServerFiles, write_whole
+from .files import ServerFiles
 
 _NO_PROGRAM = Path(__file__).with_name("no_program.p4")
 
@@ -37,8 +38,9 @@ def up(
 ) -> Report:
     """As client.up does, and with an endpoint also start a server there, in place of any other.
 
-    If it does not have a program of its own, the switch goes on with the one that a server last
-    served, or else drops every packet until a controller gives it one.
+    The switch goes on with the program that a controller has given it if it has none of its own
+    here, or if a server that was started in the same way has died. With neither program, it drops
+    every packet.
     """
     if not endpoint:
         client.up(interfaces, options)
@@ -107,16 +109,20 @@ def _set_up(
     config = None
     if files.pipeline.exists():
         config = runtime.ForwardingPipelineConfig.FromString(files.pipeline.read_bytes())
-    if has_program:
+    given = str(find_program(options.program).resolve()) if has_program else None
+    old = files.describe_server()
+    is_recovering = config and old and not old["pid"] and old["given_program"] == given
+    if has_program and not is_recovering:
         build = builder(options.program, options.toolchain)
         # The same program keeps the P4Info and the cookie that its controller gave it.
         if not config or programs.source_of(config).decode() != build.device_config:
+            files.pipeline.unlink(missing_ok=True)
             config = programs.config_of(build)
     else:
         with ExitStack() as cleanup:
             source = config and cleanup.enter_context(programs.as_file(programs.source_of(config)))
             build = builder(source or _NO_PROGRAM, own)
-    return Setup(interfaces, options, build, config and config.SerializeToString())
+    return Setup(interfaces, options, build, config and config.SerializeToString(), given)
 
 
 def _stop_server(files: ServerFiles) -> None:
@@ -167,8 +173,6 @@ class _Server:
 
     def take_over(self, setup: Setup) -> None:
         _stop_server(self._files)
-        if setup.config is not None:
-            write_whole(self._files.pipeline, setup.config)
         if self._must_wait:
             self._listen()
         self._send(setup)

@@ -30,7 +30,7 @@ class Notifications:
 
     def __init__(self, schema: Schema, ask: Ask) -> None:
         self.schema, self._ask = schema, ask
-        self._header, self._types = schema.header("packet_in"), Types(schema.p4info.type_info)
+        self._header, self._types = schema.header("packet_in"), Types(schema.type_info)
         self._digest_ids = {
             info.preamble.name: info.preamble.id for info in schema.digests.select(0)
         }

@@ -46,3 +46,10 @@ def check_p4info(given: Message, compiled: Message) -> None:
             if object_id < _LOWEST_ID or object_id in ids:
                 raise invalid(f"{name} cannot have the ID {object_id}")
             ids.add(object_id)
+    if not _profiles_of_tables(given).items() <= _profiles_of_tables(compiled).items():
+        raise invalid("the P4Info is another program's: a table's action profile differs")
+
+
+def _profiles_of_tables(p4info: Message) -> dict[str, str | None]:
+    names = {profile.preamble.id: profile.preamble.name for profile in p4info.action_profiles}
+    return {table.preamble.name: names.get(table.implementation_id) for table in p4info.tables}

@@ -19,7 +19,7 @@ _NAME = re.compile(rb'\s*#\s*\d+\s+"(?:[^"\n]*/)?(\w[\w-]{0,63})')
 def source_of(pipeline: Message) -> bytes:
     """The preprocessed P4 in its device config. The compiler refuses whatever is not that."""
     text = legacy.unwrap(pipeline.p4_device_config).decode(errors="surrogateescape")
-    return program_json.unwrap(text).encode(errors="surrogateescape")
+    return program_json.unwrap(text).encode(errors="surrogatepass")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+from zlib import crc32
 
 from hairpin_p4 import manifest as described
 from hairpin_p4.protobufs import Message, config
@@ -11,6 +12,11 @@ from .errors import Code, StatusError, invalid
 from .fields import Field, Fields, Key, Members, Number, canonical, from_json, to_json
 
 Item = TypeVar("Item")
+
+
+def topic_of(kind: str, name: str) -> int:
+    """Of an object's notes. The daemon keeps state by name, whatever becomes of the IDs."""
+    return crc32(f"{kind} {name}".encode())
 
 
 class Catalogue(Generic[Item]):
@@ -60,10 +66,10 @@ class Actions:
         data = action.parameters.read([(param.param_id, param.value) for param in call.params])
         return action.name, list(map(to_json, data))
 
-    def write(self, name: str, data: Sequence[Number]) -> Members:
-        """An Action message. It is empty if the controller's P4Info lacks the action."""
+    def write(self, name: str, data: Sequence[Number]) -> Members | None:
+        """An Action message, unless the P4Info lacks the action."""
         if not (action := self._by_name.get(name)):
-            return {}
+            return None
         params = [
             {"param_id": field.id, "value": canonical(from_json(value))}
             for field, value in zip(action.parameters.in_order, data, strict=True)
@@ -77,6 +83,10 @@ class Profile:
     name: str
     info: Message
     actions: Actions
+
+    @property
+    def topic(self) -> int:
+        return topic_of("action profile", self.name)
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,10 @@ class Table:
     follows_linux: bool
     const_priorities: Sequence[int]
     """Of const entries, from the lowest. P4Runtime numbers those from 1."""
+
+    @property
+    def topic(self) -> int:
+        return topic_of("table", self.name)
 
 
 @dataclass(frozen=True)
@@ -134,8 +148,9 @@ class Header:
 class Schema:
     """It lacks an object that the compiler has left out, as no packet can reach it."""
 
-    def __init__(self, p4info: Message, manifest: described.Manifest) -> None:
-        self.p4info = p4info
+    def __init__(self, p4info: Message, type_info: Message, manifest: described.Manifest) -> None:
+        """The P4Info may be a controller's, but the types must be the compiler's."""
+        self.p4info, self.type_info = p4info, type_info
         self._tables = {table["name"]: table for table in manifest["tables"]}
         self._actions = {action.preamble.id: action for action in p4info.actions}
         self._counter_units = {
@@ -212,7 +227,9 @@ class Schema:
         )
 
     def _profile(self, info: Message, profile: described.Profile) -> Profile:
-        tables = (table for table in self.p4info.tables if table.preamble.id in info.table_ids)
+        tables = (
+            table for table in self.p4info.tables if table.implementation_id == info.preamble.id
+        )
         references = [reference for table in tables for reference in table.action_refs]
         actions = self._actions_of(profile["name"], references, profile["actions"])
         return Profile(info.preamble.id, profile["name"], info, actions)
@@ -236,10 +253,11 @@ class Schema:
         self, infos: Iterable[Message], listed: Sequence[described.Field]
     ) -> Iterator[Field]:
         """A translated type's number goes to the data plane unchanged, so it has that width."""
-        by_name, new_types = {info.name: info for info in infos}, self.p4info.type_info.new_types
+        unused = list(infos)
         for position, field in enumerate(listed):
-            info = by_name[field["name"]]
-            new_type = new_types.get(info.type_name.name)
+            # Two keys can have one name.
+            info = unused.pop([info.name for info in unused].index(field["name"]))
+            new_type = self.type_info.new_types.get(info.type_name.name)
             is_string = new_type and new_type.translated_type.HasField("sdn_string")
             yield Field(info.id, info.name, 0 if is_string else field["width"], position)
 

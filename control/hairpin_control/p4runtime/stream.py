@@ -5,13 +5,13 @@ on a connection of its own, and takes them only as fast as the controller does. 
 bound is the only queue, and a slow controller loses nothing but its own messages.
 """
 
+import logging
 import os
 import select
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from threading import Thread
-from weakref import finalize
+from threading import Event, Thread
 
 import grpc
 
@@ -19,7 +19,7 @@ from hairpin_daemon.connection import Connection
 from hairpin_p4.errors import HairpinError
 from hairpin_p4.protobufs import Message, runtime
 
-from .device import Device
+from .device import LASTING_EVENTS, Device, lasting_connection
 from .errors import Code, StatusError, code_of, invalid, unimplemented
 from .fields import Members
 from .notifications import EVENTS, Notifications
@@ -36,20 +36,23 @@ class Stream:
         self._outbox: deque[Members] = deque(maxlen=_MOST_WAITING)
         self._acknowledgements: deque[Message] = deque(maxlen=_MOST_WAITING)
         self._wake_up = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        finalize(self, os.close, self._wake_up)
+        self._has_sent_all = Event()
         self._has_ended = False
-        self._failure: HairpinError | None = None
+        self._failure: tuple[Code, str] | None = None
         self._notifications: Notifications | None = None
         self._version = -1
 
     def serve(self, requests: Iterator[Message]) -> Iterator[Message]:
         """The responses, until the requests end."""
         Thread(target=self._receive, args=(requests,), daemon=True).start()
-        with Connection(self._device.name) as daemon:
-            for members in self._responses(daemon):
-                yield runtime.StreamMessageResponse(**members)
+        try:
+            with lasting_connection(self._device.name) as daemon:
+                for members in self._responses(daemon):
+                    yield runtime.StreamMessageResponse(**members)
+        finally:
+            self._has_sent_all.set()
         if self._failure:
-            raise self._failure
+            raise StatusError(*self._failure)
 
     def tell(self, notice: Message) -> None:
         self._send({"arbitration": notice})
@@ -62,16 +65,21 @@ class Stream:
 
     def _receive(self, requests: Iterator[Message]) -> None:
         try:
-            with Connection(self._device.name) as daemon, suppress(grpc.RpcError):
+            with lasting_connection(self._device.name) as daemon, suppress(grpc.RpcError):
                 for request in requests:
                     self._handle(daemon, request)
         except HairpinError as error:
-            self._failure = error
+            self._failure = code_of(error), str(error)
+        except Exception as error:
+            logging.exception("a stream has failed")
+            self._failure = Code.INTERNAL, repr(error)
         finally:
             with self._device.lock:
                 self._device.arbitration.leave(self)
             self._has_ended = True
             os.eventfd_write(self._wake_up, 1)
+            self._has_sent_all.wait()
+            os.close(self._wake_up)
 
     def _handle(self, daemon: Connection, request: Message) -> None:
         kind = request.WhichOneof("update")
@@ -128,7 +136,7 @@ class Stream:
             waiting = [self._outbox.popleft() for _ in range(len(self._outbox))]
             # Before it hears that it is the primary, so that it misses nothing after that.
             if is_subscribed != (is_subscribed := self._device.arbitration.is_primary(self)):
-                daemon.request("subscribe", events=EVENTS if is_subscribed else ())
+                daemon.request("subscribe", events=EVENTS if is_subscribed else LASTING_EVENTS)
             yield from waiting
             happened, seconds = daemon.take_events(0), None
             if is_subscribed and (notifications := self._current_notifications(daemon)):

@@ -48,7 +48,7 @@ def write_each(schema: Schema, ask: Ask, commit: Commit, updates: Sequence[Messa
 
 def write_all(schema: Schema, ask: Ask, commit: Commit, updates: Sequence[Message]) -> None:
     """ROLLBACK_ON_ERROR, or DATAPLANE_ATOMIC if `commit` is so."""
-    entities, steps = entities_of(schema, ask), []
+    entities, steps = entities_of(schema, ask, is_one_batch=True), []
     for position, update in enumerate(updates):
         try:
             steps.append((position, _changes(entities, update)))
@@ -96,13 +96,17 @@ def _commit_what_can_be(
     while window := steps[start : start + size]:
         try:
             commit(_batch(window))
-        except HairpinError as error:
-            if not isinstance(error, RefusedError) or not error.line:
-                errors |= {position: error for position, _ in steps[start:]}
-                return
+        except RefusedError as error:
+            if not error.line and len(window) > 1:  # as when one of them is too large to be sent
+                size = 1
+                continue
             # The daemon checks the form of all changes first, so an earlier one may fail yet.
-            _commit_what_can_be(commit, window[: error.line - 1], errors)
-            errors[window[error.line - 1][0]] = error
-            start, size = start + error.line, 1
+            before = max(error.line - 1, 0)
+            _commit_what_can_be(commit, window[:before], errors)
+            errors[window[before][0]] = error
+            start, size = start + before + 1, 1
+        except HairpinError as error:
+            errors |= {position: error for position, _ in steps[start:]}
+            return
         else:
             start, size = start + size, 2 * size

@@ -1,5 +1,8 @@
 """By section 5 of the specification."""
 
+from pathlib import Path
+
+from support.commands import eventually
 from support.p4runtime import DEVICE, fails
 
 from hairpin_control.p4runtime.errors import Code
@@ -89,3 +92,15 @@ def test_streams_are_limited_and_leave_room_for_calls(connect):
         for _ in range(MOST_STREAMS + 1):
             connect().arbitrate(None, "crowd")
     assert connect().config().p4info.tables
+
+
+def test_streams_that_end_leave_no_descriptor_open(switch, connect):
+    descriptors = Path(f"/proc/{switch.status()['p4runtime']['pid']}/fd")
+    (controller := connect()).config()
+    before = len(list(descriptors.iterdir()))
+    for _ in range(40):
+        controller.open()
+        with fails("NOT_FOUND"):
+            controller.arbitrate(1, device_id=8)
+        controller.hang_up()
+    eventually(lambda: len(list(descriptors.iterdir())) <= before)

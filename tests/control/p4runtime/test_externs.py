@@ -25,6 +25,13 @@ def one_shot(key, *weighted):
     return entry("hosts", exact(key), f"action {{ action_profile_action_set {{ {actions} }} }}")
 
 
+def types(*values):
+    members = " ".join(
+        f'members {{ match {{ field_id: 1 exact {{ value: "{value}" }} }} }}' for value in values
+    )
+    return f"value_set_entry {{ value_set_id: $types {members} }}"
+
+
 def spread(switch, key, count):
     return switch.marks(*(probe(3, key, index) for index in range(count)))
 
@@ -96,6 +103,26 @@ def test_one_shot_sets_leave_nothing_behind(switch, primary):
         assert (state.profile("uplinks")["members"], state.profile("uplinks")["groups"]) == ([], [])
     primary.must(f"INSERT {member(1, 1)}")
     primary.has("action_profile_member {}", member(1, 1))
+
+
+def test_a_batch_that_is_all_or_none_builds_on_its_own_updates(switch, primary):
+    updates = [
+        f"{kind} {one_shot(1, (value, 1))}"
+        for kind, value in (
+            ("INSERT", 1),
+            ("MODIFY", 2),
+            ("DELETE", 2),
+            ("INSERT", 3),
+            ("MODIFY", 4),
+        )
+    ]
+    primary.must(
+        *updates, f"MODIFY {types('aa')}", f"MODIFY {types('bb')}", atomicity="ROLLBACK_ON_ERROR"
+    )
+    primary.has(entry("hosts"), one_shot(1, (4, 1)))
+    primary.has(types(), types("bb"))
+    with switch.state() as state:
+        assert [len(state.profile("uplinks")[rows]) for rows in ("members", "groups")] == [1, 1]
 
 
 def indexed(kind, name, index=None, more=""):
@@ -262,13 +289,6 @@ def test_what_the_commands_make_is_read_and_changed(switch, primary):
 
 
 def test_value_sets(switch, primary):
-    def types(*values):
-        members = " ".join(
-            f'members {{ match {{ field_id: 1 exact {{ value: "{value}" }} }} }}'
-            for value in values
-        )
-        return f"value_set_entry {{ value_set_id: $types {members} }}"
-
     masked = r'match { field_id: 1 ternary { value: "c\0" mask: "\xff\0" } } match { field_id: 2 exact { value: "\1" } }'
     spans = f"value_set_entry {{ value_set_id: $spans members {{ {masked} }} }}"
     frames = [probe(4, ethertype=int.from_bytes(name)) for name in (b"aa", b"bb", b"cd")]

@@ -24,6 +24,7 @@ from support.p4runtime import (
     mark_of,
     probe,
 )
+from support.programs import v1model
 
 from hairpin_control.p4runtime.launch import Endpoint
 from hairpin_daemon.connection import RUN_DIR, instance_file
@@ -88,6 +89,29 @@ def test_killing_the_server_or_the_daemon_loses_no_entry_and_no_packet(own, ever
         assert second.read(entry("first"), "digest_entry {}", meter) == list(
             map(second.entity, [*written, meter])
         )
+
+
+def test_a_controllers_program_survives_a_death_but_not_a_wish_for_another(
+    own, everything, p4_file
+):
+    plain = p4_file(v1model("std.egress_spec = 1;"), "plain.p4")
+    group = "packet_replication_engine_entry { multicast_group_entry { multicast_group_id: 1 replicas { egress_port: 1 instance: 8 } } }"
+    own.up(plain)
+    with closing(own.controller()) as controller:
+        controller.arbitrate(1)
+        controller.must(f"INSERT {group}")
+    # The first program had no use for the group.
+    own.up()
+    assert own.marks(probe(10, index=1)) == [8]
+
+    own.up(plain)
+    with closing(own.controller()) as controller:
+        controller.arbitrate(1)
+        controller.set_config(everything)
+        controller.must("INSERT " + entry("first", exact(0), call("add", r"\7")))
+    kill_daemon(own.status()["p4runtime"])
+    assert (own.up(plain)["program"], own.marks(probe(5))) == ("everything", [7])
+    assert own.up(plain)["program"] == "plain"
 
 
 def test_the_server_is_there_only_while_it_is_asked_for(own):

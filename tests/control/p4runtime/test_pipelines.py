@@ -106,6 +106,19 @@ def test_a_p4info_may_have_its_own_ids_and_leave_things_out(switch, primary, eve
     assert switch.marks(probe(5)) == [1]
 
 
+def test_reconciling_keeps_the_state_whatever_the_ids(primary, everything):
+    one_shot = "action { action_profile_action_set {} }"
+    written = entry("hosts", exact(1), one_shot), "digest_entry { digest_id: $learn_t config {} }"
+    primary.must(*(f"INSERT {text}" for text in written))
+    renumbered = changed(everything)
+    for info in (*renumbered.p4info.digests, *renumbered.p4info.action_profiles):
+        info.preamble.id += 1
+    for table in renumbered.p4info.tables:
+        table.implementation_id += bool(table.implementation_id)
+    primary.set_config(renumbered, "RECONCILE_AND_COMMIT")
+    assert primary.read(entry("hosts"), "digest_entry {}") == list(map(primary.entity, written))
+
+
 def test_a_config_that_cannot_be_realised_changes_nothing(
     switch, primary, small, everything, tmp_path
 ):
@@ -114,6 +127,7 @@ def test_a_config_that_cannot_be_realised_changes_nothing(
     refused = {
         b"\x7fELF" + bytes(60): "object file",
         b"\xff\xfe": "not UTF-8",
+        b'{"preprocessed_p4": ["\\ud800"]}': "not UTF-8",
         b'{"header_types": []}': "BMv2",
         f'#include "{secret}"\n'.encode(): "no directives",
         f'# 2 "{secret}"\nnonsense\n'.encode(): "error",
@@ -126,6 +140,10 @@ def test_a_config_that_cannot_be_realised_changes_nothing(
         assert "own words" not in caught.value.details()
     with fails("INVALID_ARGUMENT", "another program's"):
         primary.set_config(changed(small, p4info=everything.p4info))
+    without_profile = changed(everything)
+    del without_profile.p4info.action_profiles[:]
+    with fails("INVALID_ARGUMENT", "action profile"):
+        primary.set_config(without_profile)
     with fails("INVALID_ARGUMENT"):
         primary.set_config(None)
     with fails("INVALID_ARGUMENT"):

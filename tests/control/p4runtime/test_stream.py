@@ -55,7 +55,11 @@ def test_packets_go_both_ways_with_their_headers(switch, primary):
 def test_a_wrong_stream_message_gets_an_error_and_the_stream_goes_on(switch, primary, connect):
     frame, backup = probe(0, 1), connect()
     backup.arbitrate(None)
-    wrong = packet_out(frame, port=b"\2\0"), packet_out(frame, pad=b""), {"payload": frame}
+    wrong = (
+        packet_out(frame, port=b"\2\0"),
+        packet_out(frame, pad=b""),
+        {"metadata": [{"metadata_id": 3, "value": b"a"}]},
+    )
     with switch.wire() as (_, receiver):
         for sender, packet, code in [
             *((primary, packet, "INVALID_ARGUMENT") for packet in wrong),
@@ -71,7 +75,9 @@ def test_a_wrong_stream_message_gets_an_error_and_the_stream_goes_on(switch, pri
         assert primary.receive("error").digest_list_ack.digest_list_ack.digest_id == 1
         primary.send(other={})
         assert primary.receive("error").canonical_code == Code.UNIMPLEMENTED
-        primary.send(packet=packet_out(probe(0, 2)))
+        primary.send(
+            packet={"payload": probe(0, 2), "metadata": [{"metadata_id": 1, "value": b"\1"}]}
+        )
         assert receiver.recv(2000) == probe(0, 2)
 
 

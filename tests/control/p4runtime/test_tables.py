@@ -319,3 +319,32 @@ def test_a_batch_of_many_parts_has_each_error_in_its_place(primary):
     assert not primary.read(entry("second"))
     assert primary.write(*updates) == ["OK"] * 701 + ["ALREADY_EXISTS"] * 799
     assert len(primary.read(entry("second"))) == 701
+
+
+def test_an_update_that_is_too_large_fails_alone(primary):
+    huge = entry("first", exact(2), call("add", "a"), f'metadata: "{"x" * 900_000}"')
+    one, three = (entry("first", exact(key), call("add", "a")) for key in (1, 3))
+    assert primary.write(*(f"INSERT {text}" for text in (one, huge, three))) == [
+        "OK",
+        "RESOURCE_EXHAUSTED",
+        "OK",
+    ]
+    primary.has(entry("first"), one, three)
+
+
+def test_resetting_an_entrys_counter_leaves_the_rest_of_it(primary):
+    written = entry("routes", TEN, ROUTE, 'metadata: "mine" idle_timeout_ns: 99000000000')
+    primary.must(f"INSERT {written}", "MODIFY " + entry("routes", TEN, "counter_data {}"))
+    primary.has(entry("routes"), written)
+
+
+def test_an_entry_that_an_atomic_batch_makes_anew_counts_from_zero(switch, primary):
+    kept, renewed = entry("routes", ROUTE), entry("routes", TEN, ROUTE)
+    primary.must(f"INSERT {kept}", f"INSERT {renewed}")
+    switch.exchange(probe(1), probe(1, 0x0A000001))
+    primary.must(f"DELETE {renewed}", f"INSERT {renewed}", atomicity="DATAPLANE_ATOMIC")
+    counts = {
+        len(entity.table_entry.match): entity.table_entry.counter_data.packet_count
+        for entity in primary.read(entry("routes", "counter_data {}"))
+    }
+    assert counts == {0: 1, 1: 0}

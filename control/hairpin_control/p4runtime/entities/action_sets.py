@@ -1,5 +1,7 @@
 """One-shot sets of actions. Each becomes a group, with members that no other group has."""
 
+from collections.abc import Sequence
+
 from hairpin_p4.protobufs import Message
 
 from ...batches import Ask
@@ -15,27 +17,31 @@ class ActionSets:
     def __init__(self, ask: Ask, styles: Styles) -> None:
         self._ask, self._styles = ask, styles
 
-    def create(self, profile: Profile, action_set: Message) -> tuple[list[Change], int]:
-        """The changes that make its group, and the group's ID."""
+    def create(self, profile: Profile, action_set: Message) -> tuple[list[Change], range]:
+        """The changes that make it, and the IDs of its group and then of its members."""
         if any(field.name != "action_profile_actions" for field, _ in action_set.ListFields()):
             raise unimplemented("what P4Runtime 1.5 has added to a set of actions")
         weighted = action_set.action_profile_actions
         weights = read_weights(profile, weighted, profile.info.max_group_size)
         actions = [profile.actions.read(member.action) for member in weighted]
         # A group is listed by its members' IDs, so ascending ones keep the order of the set.
-        (group, *members), taken = self._styles.take_ids(profile, 1 + len(actions))
+        ids, taken = self._styles.take_ids(profile, 1 + len(actions))
+        group, *members = ids
         changes: list[Change] = [
             ("set_profile_member", profile.name, member, *action, False)
             for member, action in zip(members, actions, strict=True)
         ]
         pairs = list(zip(members, weights, strict=True))
-        return [*changes, ("set_profile_group", profile.name, group, pairs, False), taken], group
+        return [*changes, ("set_profile_group", profile.name, group, pairs, False), taken], ids
 
-    def remove(self, profile: Profile, group: int) -> list[Change]:
-        members = self._members(profile, group)
+    def ids_of(self, profile: Profile, group: int) -> list[int]:
+        return [group, *(member for member, _ in self._members(profile, group))]
+
+    def remove(self, profile: Profile, ids: Sequence[int]) -> list[Change]:
+        """With no IDs, there is nothing to remove."""
         return [
-            ("remove_profile_group", profile.name, group),
-            *(("remove_profile_member", profile.name, member) for member, _ in members),
+            *(("remove_profile_group", profile.name, group) for group in ids[:1]),
+            *(("remove_profile_member", profile.name, member) for member in ids[1:]),
         ]
 
     def read(self, profile: Profile, group: int) -> Members:

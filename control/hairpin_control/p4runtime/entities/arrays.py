@@ -107,4 +107,4 @@ class Registers(_Arrays):
                 yield {"register_id": register.id, "index": {"index": index}, "data": data}
 
     def _types(self) -> Types:
-        return Types(self._schema.p4info.type_info)
+        return Types(self._schema.type_info)

@@ -1,8 +1,8 @@
 """What all kinds of entity have in common."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Hashable, Iterator
+from typing import Generic, Protocol, TypeVar
 
 from hairpin_daemon.connection import Report
 from hairpin_p4.protobufs import Message, runtime
@@ -11,6 +11,8 @@ from ...batches import Ask
 from ...entries import Change
 from ..errors import invalid, unimplemented
 from ..fields import Members
+
+Value = TypeVar("Value")
 
 INSERT: int = runtime.Update.INSERT
 MODIFY: int = runtime.Update.MODIFY
@@ -37,6 +39,24 @@ class Externs:
         if query.extern_type_id or query.extern_id:
             raise unimplemented("any extern_entry")
         return iter(())
+
+
+class Planned(Generic[Value]):
+    """What the earlier updates of an all-or-none batch will write, which the daemon cannot show.
+
+    In any other batch an update may fail alone, so only the daemon knows.
+    """
+
+    def __init__(self, is_one_batch: bool) -> None:
+        self._is_one_batch = is_one_batch
+        self._values: dict[Hashable, Value] = {}
+
+    def get(self, key: Hashable, read: Callable[[], Value]) -> Value:
+        return self._values[key] if key in self._values else read()
+
+    def put(self, key: Hashable, value: Value) -> None:
+        if self._is_one_batch:
+            self._values[key] = value
 
 
 def require_modify(update: int, what: str) -> None:

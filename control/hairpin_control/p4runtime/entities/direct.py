@@ -11,7 +11,7 @@ from ..fields import Members
 from ..schema import Table
 from . import resources
 from .base import require_modify
-from .tables import TableEntries, address_of, key_of
+from .tables import TableEntries, address_of, configuration, key_of
 
 
 class _Direct:
@@ -22,11 +22,7 @@ class _Direct:
         require_modify(update, f"an entry's {self._kind}")
         table = self._entries.writable_table(entry)
         self._check(table, entry)
-        keys, priority = address_of(table, entry)
-        if settings:
-            return [("configure", table.name, keys, settings, priority)]
-        list(self._selected(entry))
-        return []
+        return [configuration(table, address_of(table, entry), settings)]
 
     def _selected(self, query: Message) -> Iterator[tuple[Table, Report]]:
         tables, is_found = self._entries.tables_of(query), False

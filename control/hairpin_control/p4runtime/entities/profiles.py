@@ -1,7 +1,6 @@
 """ActionProfileMember and ActionProfileGroup.
 
-A profile's ID is the topic of its notes. Number 0 is that of `Styles`, and a group's own number has
-its max_size.
+Of a profile's notes, number 0 is that of `Styles`, and a group's own number has its max_size.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,7 +31,7 @@ class Styles:
 
     def is_one_shot(self, profile: Profile) -> bool:
         if profile.id not in self._last_ids:
-            note = notes_on(self._ask, profile.id, 0).get(0)
+            note = notes_on(self._ask, profile.topic, 0).get(0)
             self._last_ids[profile.id] = int(note) if note else None
         return self._last_ids[profile.id] is not None
 
@@ -42,7 +41,7 @@ class Styles:
         if self.is_one_shot(profile):
             self._was_one_shot.add(profile.id)
             self._last_ids[profile.id] = None
-        return [("set_note", profile.id, 0, None)] if profile.id in self._was_one_shot else []
+        return [("set_note", profile.topic, 0, None)] if profile.id in self._was_one_shot else []
 
     def take_ids(self, profile: Profile, count: int) -> tuple[range, Change]:
         """For a set of actions, with the change that records them as taken."""
@@ -51,7 +50,7 @@ class Styles:
         first = last + 1 if last + count <= _HIGHEST_ID else 1
         ids = range(first, first + count)
         self._last_ids[profile.id] = ids[-1]
-        return ids, ("set_note", profile.id, 0, str(ids[-1]))
+        return ids, ("set_note", profile.topic, 0, str(ids[-1]))
 
     def _choose(self, profile: Profile, *, is_one_shot: bool) -> None:
         """An empty profile can take either style, but only one in each call."""
@@ -130,7 +129,7 @@ class ProfileGroups(_Rows):
         profile, changes = self._start(entity.action_profile_id, group := entity.group_id)
         if update == DELETE:
             removal = "remove_profile_group", profile.name, group
-            return [*changes, removal, ("set_note", profile.id, group, None)]
+            return [*changes, removal, ("set_note", profile.topic, group, None)]
         self._check_max_size(profile, entity, update)
         weights = read_weights(profile, entity.members, 0)
         if size_of(profile, weights) > (most := entity.max_size or profile.info.max_group_size) > 0:
@@ -140,13 +139,13 @@ class ProfileGroups(_Rows):
         return [
             *changes,
             ("set_profile_group", profile.name, group, members, update == MODIFY),
-            ("set_note", profile.id, group, str(entity.max_size)),
+            ("set_note", profile.topic, group, str(entity.max_size)),
         ]
 
     def read(self, query: Message) -> Iterator[Members]:
         only = query.group_id or None
         for profile in self._profiles(query.action_profile_id, query.group_id):
-            sizes = notes_on(self._ask, profile.id, only)
+            sizes = notes_on(self._ask, profile.topic, only)
             for group in listed(self._ask, "profile_groups", profile=profile.name, id=only):
                 members = [
                     {"member_id": member, "weight": weight} for member, weight in group["members"]
@@ -164,6 +163,6 @@ class ProfileGroups(_Rows):
             raise invalid(f"a group of {profile.name} cannot have a max_size of {size}")
         if update == INSERT:
             return
-        earlier = notes_on(self._ask, profile.id, group.group_id).get(group.group_id)
+        earlier = notes_on(self._ask, profile.topic, group.group_id).get(group.group_id)
         if earlier and int(earlier) != size:
             raise invalid(f"the group's max_size is {earlier}, and cannot be changed")

@@ -18,11 +18,13 @@ from ...batches import Ask
 from ...entries import Change
 from ..errors import Code, StatusError, invalid, unimplemented
 from ..fields import Members, canonical
-from ..schema import Schema
+from ..schema import Schema, topic_of
 from .base import DELETE, INSERT, from_note, listed, notes_on, to_note
 
 _HIGHEST_ID = (1 << HP_SESSION_BITS) - 1  # the groups above are those of the sessions
 _HIGHEST_INSTANCE = 0xFFFF
+_WAITING = topic_of("replication", "waiting")
+"""Has a note for each kind whose entries a program has taken that had no use for them."""
 
 
 class _Kind(NamedTuple):
@@ -30,13 +32,16 @@ class _Kind(NamedTuple):
     field: str
     id_field: str
     message_type: Message
-    topic: int  # no object of a P4Info has so low an ID
+
+    @property
+    def topic(self) -> int:
+        return topic_of("replication", self.name)
 
 
 _GROUP = _Kind(
-    "multicast group", "multicast_group_entry", "multicast_group_id", runtime.MulticastGroupEntry, 1
+    "multicast group", "multicast_group_entry", "multicast_group_id", runtime.MulticastGroupEntry
 )
-_SESSION = _Kind("clone session", "clone_session_entry", "session_id", runtime.CloneSessionEntry, 2)
+_SESSION = _Kind("clone session", "clone_session_entry", "session_id", runtime.CloneSessionEntry)
 _KINDS = {kind.field: kind for kind in (_GROUP, _SESSION)}
 
 
@@ -78,18 +83,17 @@ class Replication:
                 if only in (0, number):
                     yield {kind.field: self._entry(kind, number, notes.get(number), held)}
 
-    def waiting_changes(self, successor: Schema) -> list[Change]:
-        """For the entries that this program has no use for, and that its successor has."""
-        realiser = Replication(successor, self._ask)
-        return [
-            change
-            for kind in _KINDS.values()
-            if not self._is_used(kind)
-            for number, note in notes_on(self._ask, kind.topic).items()
-            for change in realiser._realise(
-                kind, number, _copies(kind, from_note(kind.message_type, note))
-            )
-        ]
+    def waiting_changes(self) -> list[Change]:
+        """For the entries that an earlier program had no use for, and that this one has."""
+        changes: list[Change] = []
+        waiting = notes_on(self._ask, _WAITING)
+        for kind in _KINDS.values():
+            if self._is_used(kind) and kind.topic in waiting:
+                changes.append(("set_note", _WAITING, kind.topic, None))
+                for number, note in notes_on(self._ask, kind.topic).items():
+                    wanted = _copies(kind, from_note(kind.message_type, note))
+                    changes += self._realise(kind, number, wanted)
+        return changes
 
     def _is_used(self, kind: _Kind) -> bool:
         return self._schema.multicasts if kind is _GROUP else self._schema.clones
@@ -97,7 +101,7 @@ class Replication:
     def _realise(self, kind: _Kind, number: int, wanted: _Copies | None) -> list[Change]:
         """A removal first sets what it removes, which another client may have removed already."""
         if not self._is_used(kind):
-            return []
+            return [("set_note", _WAITING, kind.topic, "yes")]
         replicas, max_length = wanted or _Copies()
         group = number if kind is _GROUP else copies.group_of_session(number)
         changes = [copies.group(group, replicas)]

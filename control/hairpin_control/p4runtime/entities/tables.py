@@ -1,6 +1,6 @@
 """TableEntry. What the daemon has no place for, such as `metadata`, is in the entry's note."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hairpin_abi import HP_GROUP_ACTION, HP_MEMBER_ACTION
 from hairpin_daemon.connection import Report
@@ -10,10 +10,20 @@ from ...batches import Ask
 from ...entries import Change
 from ..errors import Code, StatusError, invalid, unimplemented
 from ..fields import Members, Number
-from ..schema import Schema, Table
+from ..schema import Profile, Schema, Table
 from . import resources
 from .action_sets import ActionSets
-from .base import DELETE, INSERT, MODIFY, from_note, listed, notes_on, require_modify, to_note
+from .base import (
+    DELETE,
+    INSERT,
+    MODIFY,
+    Planned,
+    from_note,
+    listed,
+    notes_on,
+    require_modify,
+    to_note,
+)
 from .profiles import Styles
 
 _MILLISECOND = 1_000_000
@@ -23,10 +33,15 @@ _DIRECT_RESOURCES = "counter_data", "meter_config", "meter_counter_data"
 Address = tuple[list[object], int]
 """An entry's keys and priority, as the daemon takes them."""
 
+Call = tuple[str, list[Number]]
+"""An action's name and data."""
+
 
 class TableEntries:
-    def __init__(self, schema: Schema, ask: Ask, styles: Styles) -> None:
-        self._schema, self._ask = schema, ask
+    def __init__(
+        self, schema: Schema, ask: Ask, styles: Styles, planned: Planned[Sequence[int]]
+    ) -> None:
+        self._schema, self._ask, self._planned = schema, ask, planned
         self._styles, self._sets = styles, ActionSets(ask, styles)
 
     def changes(self, update: int, entity: Message) -> list[Change]:
@@ -39,15 +54,18 @@ class TableEntries:
         if table.is_const and (update != MODIFY or has_action):
             raise StatusError(Code.PERMISSION_DENIED, f"{table.name}'s entries are const")
         if update == DELETE:
-            return [("remove", table.name, keys, priority), *self._release(table, address)]
+            return [("remove", table.name, keys, priority), *self._replace_set(table, address, ())]
         settings = _settings(table, entity, update)
         if not has_action and update == MODIFY:
-            return [("configure", table.name, keys, settings, priority)]
-        before, name, data = self._action(table, entity.action)
-        if update == INSERT:
-            return [*before, ("insert", table.name, keys, name, data, priority, settings)]
-        change = "modify", table.name, keys, name, data, priority, settings
-        return [*before, change, *self._release(table, address)]
+            return [configuration(table, address, settings)]
+        verb = "insert" if update == INSERT else "modify"
+        if not table.profile:
+            return [
+                (verb, table.name, keys, *_own_action(table, entity.action), priority, settings)
+            ]
+        before, action, ids = self._indirect_action(table, table.profile, entity.action)
+        after = self._replace_set(table, address, ids, is_new=update == INSERT)
+        return [*before, (verb, table.name, keys, *action, priority, settings), *after]
 
     def writable_table(self, entity: Message) -> Table:
         table = self._schema.tables[entity.table_id]
@@ -91,30 +109,35 @@ class TableEntries:
             self._ask, "entries", table=table.name, keys=keys, priority=priority, numbers=True
         )
 
-    def _action(self, table: Table, action: Message) -> tuple[list[Change], str, list[Number]]:
-        """The changes that must come before the entry's, and its action's name and data."""
+    def _indirect_action(
+        self, table: Table, profile: Profile, action: Message
+    ) -> tuple[list[Change], Call, Sequence[int]]:
+        """The changes that must come before the entry's, its action, and the IDs of its set."""
         kind = action.WhichOneof("type")
-        if not table.profile:
-            if kind != "action":
-                raise invalid(f"an entry of {table.name} needs an action of its own")
-            return [], *table.actions.read(action.action)
         if kind == "action_profile_action_set":
-            changes, group = self._sets.create(table.profile, action.action_profile_action_set)
-            return changes, HP_GROUP_ACTION, [group]
+            changes, ids = self._sets.create(profile, action.action_profile_action_set)
+            return changes, (HP_GROUP_ACTION, [ids[0]]), ids
         if kind == "action" or not kind:
             raise invalid(f"an entry of {table.name} names a member, a group or a set of actions")
-        return self._styles.use_members(table.profile), *_reference(table, action)
+        return self._styles.use_members(profile), _reference(table, action), ()
 
-    def _release(self, table: Table, address: Address) -> list[Change]:
-        """Remove the group and the members that an entry's set of actions has made."""
-        if not table.profile or not self._styles.is_one_shot(table.profile):
+    def _replace_set(
+        self, table: Table, address: Address, ids: Sequence[int], *, is_new: bool = False
+    ) -> list[Change]:
+        """Remove the group and the members of the set of actions that an entry had until now."""
+        if not (profile := table.profile) or not self._styles.is_one_shot(profile):
             return []
-        return [
-            change
-            for entry in list(self._at(table, address))
-            if entry["action"] == HP_GROUP_ACTION
-            for change in self._sets.remove(table.profile, entry["data"][0])
-        ]
+
+        def held() -> Sequence[int]:
+            match list(self._at(table, address)):
+                case [{"action": action, "data": [group]}] if action == HP_GROUP_ACTION:
+                    return self._sets.ids_of(profile, group)
+            return ()
+
+        key = table.id, *address[0], address[1]
+        old = () if is_new else self._planned.get(key, held)
+        self._planned.put(key, ids)
+        return self._sets.remove(profile, old)
 
     def _entries(self, table: Table, query: Message, has_extras: bool) -> Iterator[Members]:
         has_sets = table.profile and self._styles.is_one_shot(table.profile)
@@ -134,7 +157,7 @@ class TableEntries:
             "is_default_action": True,
             "is_const": table.has_const_default or table.follows_linux,
             "action": self._written_action(table, entry),
-            **_cookies(notes_on(self._ask, table.id, 0).get(0)),
+            **_cookies(notes_on(self._ask, table.topic, 0).get(0)),
         }
 
     def _written_action(self, table: Table, entry: Report) -> Members:
@@ -159,6 +182,14 @@ def address_of(table: Table, entry: Message) -> Address:
     if 0 < priority <= len(table.const_priorities):
         return keys, table.const_priorities[priority - 1]
     return keys, priority
+
+
+def configuration(table: Table, address: Address, settings: Members) -> Change:
+    """With no settings, it only requires that the entry exists."""
+    keys, priority = address
+    if not settings:
+        return "expect", table.name, keys, priority
+    return "configure", table.name, keys, settings, priority
 
 
 def key_of(table: Table, entry: Report) -> Members:
@@ -191,7 +222,13 @@ def _milliseconds(nanoseconds: int) -> int:
     return min(-(-nanoseconds // _MILLISECOND), _LONGEST_TIMEOUT_MS)
 
 
-def _reference(table: Table, action: Message) -> tuple[str, list[Number]]:
+def _own_action(table: Table, action: Message) -> Call:
+    if not action.HasField("action"):
+        raise invalid(f"an entry of {table.name} needs an action of its own")
+    return table.actions.read(action.action)
+
+
+def _reference(table: Table, action: Message) -> Call:
     if action.HasField("action_profile_member_id"):
         return HP_MEMBER_ACTION, [action.action_profile_member_id]
     if not (table.profile and table.profile.info.with_selector):
@@ -230,11 +267,16 @@ def _cookies(note: str | None) -> Members:
 
 
 def _settings(table: Table, entry: Message, update: int) -> Members:
-    """A MODIFY gives the whole entry, so what it leaves out is reset. Only the counts stay."""
+    """A MODIFY resets what it leaves out, but for the counts.
+
+    One without an action, a cookie and a timeout is only about the direct resources.
+    """
     settings: Members = {}
-    if (note := _note(table, entry)) or update == MODIFY:
+    note = _note(table, entry)
+    is_whole = update == INSERT or note or entry.idle_timeout_ns or entry.HasField("action")
+    if note or (is_whole and update == MODIFY):
         settings["note"] = note
-    if table.has_timeouts:
+    if is_whole and table.has_timeouts:
         settings["timeout_ms"] = _milliseconds(entry.idle_timeout_ns)
     if table.has_meter or entry.HasField("meter_config"):
         settings["rates"] = resources.read_rates(entry, "meter_config")
@@ -253,14 +295,14 @@ def _default_changes(table: Table, entry: Message) -> list[Change]:
     if any(map(entry.HasField, _DIRECT_RESOURCES)) or kind == "action_profile_action_set":
         raise unimplemented("direct resources, or a set of actions, in a default entry")
     if not kind:
-        return [("reset_default", table.name), ("set_note", table.id, 0, None)]
+        return [("reset_default", table.name), ("set_note", table.topic, 0, None)]
     if kind == "action":
         action = table.actions.read(entry.action.action, as_default=True)
     elif table.profile:
         action = _reference(table, entry.action)
     else:
         raise invalid(f"{table.name} has no action profile")
-    return [("set_default", table.name, *action), ("set_note", table.id, 0, note)]
+    return [("set_default", table.name, *action), ("set_note", table.topic, 0, note)]
 
 
 def _extras(table: Table, entry: Report, query: Message) -> Members:
@@ -288,5 +330,5 @@ def _filtered(entries: Iterator[Members], query: Message) -> Iterator[Members]:
         entry
         for entry in entries
         if cookies.items() <= entry.items()
-        and action in (0, entry["action"].get("action", {}).get("action_id"))
+        and action in (0, (entry["action"].get("action") or {}).get("action_id"))
     )

@@ -10,15 +10,15 @@ from ...entries import Change
 from ..errors import Code, StatusError, unimplemented
 from ..fields import Field, Match, Members, from_json, to_json
 from ..schema import Schema, ValueSet
-from .base import listed, require_modify
+from .base import Planned, listed, require_modify
 
 Member = tuple[Match, ...]
 """A value and a mask for each field."""
 
 
 class ValueSets:
-    def __init__(self, schema: Schema, ask: Ask) -> None:
-        self._schema, self._ask = schema, ask
+    def __init__(self, schema: Schema, ask: Ask, planned: Planned[dict[Member, None]]) -> None:
+        self._schema, self._ask, self._planned = schema, ask, planned
 
     def changes(self, update: int, entity: Message) -> list[Change]:
         """A member that stays is not touched, so that no packet misses it."""
@@ -27,7 +27,8 @@ class ValueSets:
         wanted = dict.fromkeys(_member(value_set, member) for member in entity.members)
         if len(wanted) < len(entity.members):
             raise StatusError(Code.ALREADY_EXISTS, f"a member of {value_set.name} is given twice")
-        held = dict.fromkeys(self._members(value_set))
+        held = self._planned.get(value_set.id, lambda: dict.fromkeys(self._members(value_set)))
+        self._planned.put(value_set.id, wanted)
         name, action = value_set.name, value_set.action
         return [
             *(("remove", name, _keys(member)) for member in held if member not in wanted),
