@@ -126,9 +126,9 @@ static void print_test_runs(void)
 	NUMBER(HP_RUN_GROWTH);
 }
 
-static void print_cpu_port(void)
+static void print_lengths(void)
 {
-	NUMBER(HP_PACKET_OUT_PREFIX_BYTES);
+	NUMBER(HP_LONGEST_FRAME);
 	NUMBER(HP_LONGEST_PACKET_OUT);
 }
 
@@ -179,11 +179,11 @@ int main(void)
 	print_outcomes();
 	print_replication();
 	print_test_runs();
-	print_cpu_port();
+	print_lengths();
 	print_card();
 	print_study();
 	print_lab();
-	print_enum("EventKind", hp_event_names, HP_EVENT_KINDS);
+	print_enum("EventKind", hp_event_names, HP_EVENT_FRAME);
 	print_enum("Mode", mode_names, MODE_COUNT);
 	print_enum("Gate", reason_names + FIRST_GATE, REASON_COUNT - FIRST_GATE);
 	return fflush(stdout);

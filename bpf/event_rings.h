@@ -26,10 +26,10 @@ HP_INLINE int hp_is_heard(void *heard, void *lost)
 }
 
 /* Defines a kind's maps, and hp_KIND_is_heard(), which counts the loss if not. */
-#define HP_EVENT_RING(kind)                                                \
+#define HP_EVENT_RING(kind, bytes)                                         \
 	struct {                                                           \
 		__uint(type, BPF_MAP_TYPE_RINGBUF);                        \
-		__uint(max_entries, HP_EVENT_RING_BYTES);                  \
+		__uint(max_entries, bytes);                                \
 	} hp_##kind##_ring SEC(".maps");                                   \
 	struct {                                                           \
 		__uint(type, BPF_MAP_TYPE_ARRAY);                          \

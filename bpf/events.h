@@ -37,7 +37,7 @@ HP_INLINE void hp_send_event(void *ring, void *lost, int words)
 
 /* Defines a kind's ring, and hp_send_KIND(). */
 #define HP_EVENT_KIND(kind)                                                 \
-	HP_EVENT_RING(kind);                                                \
+	HP_EVENT_RING(kind, HP_EVENT_RING_BYTES);                           \
 	HP_INLINE void hp_send_##kind(int words)                            \
 	{                                                                   \
 		hp_send_event(&hp_##kind##_ring, &hp_##kind##_lost, words); \

@@ -111,6 +111,7 @@ struct hp_port_config {
 	__u32 is_veth;	       /* XDP_TX is then done as a redirect */
 	__u32 multi_buffer;    /* the MTU admits packets that span buffers */
 	__u64 secret;	       /* of replication/tickets.h */
+	__u32 is_captured;     /* the daemon loads such a copy while anybody captures */
 	__u32 has_cpu_port, cpu_port;
 	__u32 is_cpu_port;
 	__u32 packet_offset; /* HP_PACKET_OUT_PREFIX_BYTES there, and else 0 */
@@ -180,6 +181,14 @@ struct hp_report {
 #define HP_EVENT_RING_BYTES (1 << 20)
 #define HP_MAX_EVENT_WORDS 1024
 enum { HP_NO_LISTENER, HP_RING_FULL, HP_LOSS_CAUSES };
+
+/* Of port/live/capture.h. The packet's first bytes follow. */
+struct hp_captured {
+	__u64 time;
+	__u32 port, is_outbound;
+	__u32 outcome, length;
+};
+#define HP_CAPTURE_RING_BYTES (4 << 20)
 
 /* In a message, a varbit starts with its count of bytes. */
 #define HP_VARBIT_LENGTH_BITS 16

@@ -116,13 +116,20 @@ HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 	return verdict;
 }
 
+/* What a port does before the pipeline. */
+#ifndef hp_begin
+#define hp_begin(ctx) 0
+#endif
+
 #define HP_XDP_FUNCTION(name, pipeline)               \
 	SEC("xdp")                                    \
 	int name(struct xdp_md *ctx)                  \
 	{                                             \
 		__u32 port = 0;                       \
-		__u32 outcome = pipeline(ctx, &port); \
+		__u32 outcome;                        \
                                                       \
+		(void)hp_begin(ctx);                  \
+		outcome = pipeline(ctx, &port);       \
 		return hp_finish(ctx, outcome, port); \
 	}                                             \
 	_Static_assert(1, "takes the semicolon")

@@ -5,8 +5,8 @@
  * It runs in tc, as XDP cannot send one packet twice. It works on one job at a time, depth first.
  * A job that must wait, such as a packet while its clone goes ahead, is on a stack.
  *
- * A port's replicas.h says how a packet leaves, in hp_send(), and is told in hp_end_pass() of the
- * end of each pass through the pipeline.
+ * A port's replicas.h says how a packet leaves, in hp_send(), and is told in hp_begin_passes() of
+ * each packet that comes, and in hp_end_pass() of the end of each pass through the pipeline.
  */
 #pragma once
 
@@ -259,8 +259,10 @@ SEC("xdp")
 int hp_main(struct xdp_md *ctx)
 {
 	__u32 port = 0; /* or the serial number of a slot */
-	__u32 outcome = pipeline(ctx, &port);
+	__u32 outcome;
 
+	(void)hp_begin(ctx);
+	outcome = pipeline(ctx, &port);
 	if (HP_RARELY(outcome == HP_REPLICATE) && !hp_is_probe()) {
 		if (hp_issue_ticket(ctx, port, hp_ingress(ctx), 0))
 			return HP_TO_REPLICATION;
@@ -279,6 +281,7 @@ HP_INLINE int hp_take_over(struct __sk_buff *skb, struct hp_slot *slot, struct h
 	*(struct hp_ticket *)frame = slot->covered;
 	hp_copy_words(work->job.words, slot->words, HP_CARRIED_WORDS);
 	work->ingress_port = slot->port;
+	hp_begin_passes(skb, slot);
 	work->job.start = HP_HEAD_ROOM + HP_PACKET_OFFSET;
 	work->job.end = HP_HEAD_ROOM + skb->len;
 	hp_free_slot(slot);

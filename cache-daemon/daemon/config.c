@@ -22,7 +22,8 @@ static int parse_ports(struct ports_config *config, json_t *names)
 	size_t i;
 
 	config->port_count = json_array_size(names);
-	if (!config->port_count || config->port_count > HP_MAX_PORTS)
+	/* A controller may start a switch before there is anything to connect. */
+	if ((!config->port_count && !config->numbers) || config->port_count > HP_MAX_PORTS)
 		return hp_fail(EINVAL, "give from 1 to %d interfaces", HP_MAX_PORTS);
 	json_array_foreach(names, i, name)
 		if (!(config->ports[i] = json_string_value(name)))

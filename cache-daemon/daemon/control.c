@@ -282,10 +282,12 @@ static void announce(void *context, enum hp_event_kind kind, json_t *params)
 		if (!subscribes(client, kind))
 			continue;
 		tell_of_losses(client);
-		if (has_room_for_events(client))
+		if (has_room_for_events(client)) {
 			queue(client, rpc_notification(hp_event_names[kind], json_incref(params)));
-		else
+		} else {
 			client->lost_events[kind]++;
+			hp_events_count_unread(control->daemon->instance->program, kind);
+		}
 		watch(control, client);
 	}
 	json_decref(params);

@@ -85,8 +85,10 @@ struct instance *instance_start(json_t *configuration, struct instance *old,
 	if (!instance->program)
 		goto fail;
 	/* Before its first packet, so that subscribers miss nothing. */
-	if (old)
+	if (old) {
 		hp_events_listen(instance->program, hp_events_wanted(old->program));
+		config->ports.snap_length = old->ports.snap_length;
+	}
 	instance->program->follows_linux = true;
 	instance->program->count_on_cards = count_on_cards;
 	instance->program->cards = &instance->offload;
@@ -166,7 +168,7 @@ void instance_follow_tables(struct instance *instance)
 
 bool instance_has_ports(struct instance *instance)
 {
-	if (instance->mirror->needs_restart)
+	if (instance->mirror->needs_restart || !instance->ports.count)
 		return true;
 	for_each_port(port, &instance->ports)
 		if (link_find(instance->mirror, port->ifindex))

@@ -36,5 +36,5 @@ int instance_work(struct instance *instance);
 /* On return, no card that is on holds what a table held before. */
 void instance_follow_tables(struct instance *instance);
 
-/* Whether any of its ports still exists. */
+/* Whether any of its ports still exists, or it never had one. */
 bool instance_has_ports(struct instance *instance);

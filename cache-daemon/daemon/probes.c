@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "lib/messages.h"
 #include "ports/reach.h"
 #include "reports.h"
 #include "watchdog.h"
@@ -42,7 +43,7 @@ static json_t *probe(struct instance *instance, const struct port *port, const c
 									  before[HP_PROBED_PORT]);
 	hp_to_hex(packet, size, out);
 
-	result = report_outcome(instance->program, outcome);
+	result = hp_outcome_describe(instance->program->manifest, outcome);
 	json_object_set_new(result, "port", report_link_name(instance->mirror, egress));
 	json_object_set_new(result, "packet", json_string(out));
 	if (offloaded)

@@ -5,6 +5,7 @@
 
 #include "card/loader.h"
 #include "lib/events.h"
+#include "lib/messages.h"
 #include "lib/outcomes.h"
 #include "ports/reach.h"
 
@@ -205,25 +206,6 @@ json_t *report_status(struct instance *instance)
 		(json_int_t)mirror->counts.overflows, "dumps", (json_int_t)mirror->counts.dumps);
 }
 
-static json_t *reason_name(const struct hp_program *program, unsigned int number)
-{
-	const char *name;
-	json_t *value;
-
-	json_object_foreach(json_object_get(program->manifest, "reasons"), name, value)
-		if (json_integer_value(value) == number)
-			return json_string(name);
-	return json_sprintf("%u", number);
-}
-
-json_t *report_outcome(const struct hp_program *program, unsigned int outcome)
-{
-	if (outcome < ARRAY_SIZE(verdict_names))
-		return json_pack("{s:s, s:s}", "tier", "xdp", "reason", verdict_names[outcome]);
-	return json_pack("{s:s, s:o}", "tier", outcome < HP_OUTCOME_STACK ? "fib" : "stack",
-			 "reason", reason_name(program, (outcome - HP_OUTCOME_FIB) % HP_REASONS));
-}
-
 json_t *report_stats(struct instance *instance)
 {
 	uint64_t outcomes[HP_OUTCOMES];
@@ -247,7 +229,7 @@ json_t *report_stats(struct instance *instance)
 
 			if (!outcomes[outcome])
 				continue;
-			row = report_outcome(instance->program, outcome);
+			row = hp_outcome_describe(instance->program->manifest, outcome);
 			json_object_set_new(row, "port", text(port->name));
 			json_object_set_new(row, "packets", json_integer(outcomes[outcome]));
 			json_array_append_new(rows, row);

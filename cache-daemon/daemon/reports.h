@@ -7,5 +7,4 @@ json_t *report_status(struct instance *instance);
 json_t *report_restored(const struct journal *journal);
 json_t *report_stats(struct instance *instance);
 
-json_t *report_outcome(const struct hp_program *program, unsigned int outcome);
 json_t *report_link_name(const struct mirror *mirror, uint32_t ifindex); /* or JSON's null */

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/log.h"
 #include "lib/state.h"
 #include "ports/cpu_port.h"
 #include "probes.h"
 #include "reports.h"
+#include "watchdog.h"
 
 struct call {
 	struct daemon *daemon;
@@ -98,8 +100,12 @@ static void set_events(struct daemon *daemon, struct session *session, unsigned 
 		wanted |= !!daemon->subscribers[kind] << kind;
 	}
 	session->events = events;
-	if (daemon->instance)
-		hp_events_listen(daemon->instance->program, wanted);
+	if (!daemon->instance)
+		return;
+	hp_events_listen(daemon->instance->program, wanted);
+	if (!daemon->subscribers[HP_EVENT_FRAME] && daemon->instance->ports.snap_length &&
+	    ports_capture(&daemon->instance->ports, 0))
+		log_error("%s", hp_error());
 }
 
 static json_t *handle_subscribe(const struct call *call)
@@ -109,6 +115,40 @@ static json_t *handle_subscribe(const struct call *call)
 	if (events < 0)
 		return NULL;
 	set_events(call->daemon, call->session, events);
+	return json_object();
+}
+
+/* Captures that overlap all get the longest that any has asked for. */
+static json_t *handle_capture(const struct call *call)
+{
+	json_int_t snap_length = json_integer_value(json_object_get(call->params, "snap_length"));
+	struct ports *ports = &call->daemon->instance->ports;
+	unsigned int earlier = call->session->events;
+
+	if (snap_length < 1 || snap_length > HP_LONGEST_FRAME) {
+		hp_fail(EINVAL, "the snap length must be from 1 to %d", HP_LONGEST_FRAME);
+		return NULL;
+	}
+	set_events(call->daemon, call->session,
+		   earlier | 1 << HP_EVENT_FRAME | 1 << HP_EVENT_REPLACED);
+	if (!ports_capture(ports, MAX(snap_length, ports->snap_length)))
+		return json_object();
+	set_events(call->daemon, call->session, earlier);
+	return NULL;
+}
+
+/* The ring is read first, so that the reply follows the frames of all that the client has seen. */
+static json_t *handle_end_capture(const struct call *call)
+{
+	struct daemon *daemon = call->daemon;
+
+	/* Under a flood the ring would never be empty. */
+	for (size_t read = 0, more = 1; more && read < HP_CAPTURE_RING_BYTES; read += more) {
+		more = hp_events_deliver_kind(daemon->instance->program, HP_EVENT_FRAME,
+					      &daemon->audience);
+		watchdog_feed();
+	}
+	set_events(daemon, call->session, call->session->events & ~(1U << HP_EVENT_FRAME));
 	return json_object();
 }
 
@@ -127,6 +167,8 @@ static const struct method methods[] = {
 	{ "survey", handle_survey, .waits_for_batch = false },
 	{ "manifest", handle_manifest, .waits_for_batch = false },
 	{ "subscribe", handle_subscribe, .waits_for_batch = false },
+	{ "capture", handle_capture, .waits_for_batch = true },
+	{ "end_capture", handle_end_capture, .waits_for_batch = true },
 	{ "replace", handle_replace, .waits_for_batch = true },
 	{ "stop", handle_stop, .waits_for_batch = true },
 	/* All others are the library's. */

@@ -20,7 +20,7 @@
  */
 struct hp_copy {
 	int code, filter;
-	uint32_t id, filter_id;
+	uint32_t id;
 	json_t *own_maps; /* name -> ID */
 };
 
@@ -116,7 +116,6 @@ static struct hp_copy *keep(const struct bpf_object *object)
 	copy->code = keep_code(object, BPF_PROG_TYPE_XDP);
 	copy->filter = keep_code(object, BPF_PROG_TYPE_SCHED_CLS);
 	copy->id = id_of_code(copy->code);
-	copy->filter_id = id_of_code(copy->filter);
 	copy->own_maps = json_object();
 	if (copy->code == -1 || copy->filter == -1) {
 		hp_kernel_refused(errno, "to keep the program");
@@ -173,16 +172,6 @@ int hp_copy_fd(const struct hp_copy *copy)
 int hp_copy_replication_fd(const struct hp_copy *copy)
 {
 	return copy->filter;
-}
-
-uint32_t hp_copy_replication_id(const struct hp_copy *copy)
-{
-	return copy->filter_id;
-}
-
-uint32_t hp_copy_outcomes_id(const struct hp_copy *copy)
-{
-	return json_integer_value(json_object_get(copy->own_maps, OUTCOMES_MAP));
 }
 
 int hp_copy_write(const struct hp_copy *copy, const char *name, const void *value)

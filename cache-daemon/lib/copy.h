@@ -21,11 +21,8 @@ void hp_copy_close(struct hp_copy *copy);
 uint32_t hp_copy_id(const struct hp_copy *copy); /* the kernel's, of its code */
 int hp_copy_fd(const struct hp_copy *copy);
 
-/* The tc program that takes what XDP hands over, or -ENOENT and 0 if it never hands any over. */
+/* The tc program that takes what XDP hands over, or -ENOENT if it never hands any over. */
 int hp_copy_replication_fd(const struct hp_copy *copy);
-uint32_t hp_copy_replication_id(const struct hp_copy *copy);
-
-uint32_t hp_copy_outcomes_id(const struct hp_copy *copy); /* of the map that counts them */
 
 /* A new descriptor for a map or data section that the copy does not share, or a negative errno. */
 int hp_copy_open_map(const struct hp_copy *copy, const char *name);

@@ -19,6 +19,7 @@ struct hp_event_ring {
 	/* During a delivery. */
 	const struct hp_listener *listener;
 	uint64_t deadline;
+	size_t bytes_read;
 };
 
 static int take_record(void *context, void *record, size_t size)
@@ -30,6 +31,7 @@ static int take_record(void *context, void *record, size_t size)
 		ring->discarded++;
 		return 0;
 	}
+	ring->bytes_read += BPF_RINGBUF_HDR_SZ + size;
 	members = ring->read(ring->manifest, record, size);
 	if (members)
 		ring->listener->hear(ring->listener->context, ring->kind, members);
@@ -95,25 +97,26 @@ void hp_event_ring_listen(struct hp_event_ring *ring, bool is_heard)
 	bpf_map_update_elem(ring->heard_map, &(uint32_t){ 0 }, &(uint32_t){ is_heard }, BPF_ANY);
 }
 
-bool hp_event_ring_deliver(struct hp_event_ring *ring, const struct hp_listener *listener)
+size_t hp_event_ring_deliver(struct hp_event_ring *ring, const struct hp_listener *listener)
 {
 	uint64_t overflows;
 	bool is_empty;
 
 	ring->listener = listener;
+	ring->bytes_read = 0;
 	ring->deadline = hp_step_deadline();
 	is_empty = ring_buffer__consume(ring->buffer) >= 0;
 	if (ring->is_heard && (overflows = take_overflows(ring)))
 		listener->miss(listener->context, ring->kind, overflows);
-	return is_empty;
+	return is_empty ? 0 : ring->bytes_read;
 }
 
-json_t *hp_event_ring_losses(const struct hp_event_ring *ring)
+json_t *hp_event_ring_losses(const struct hp_event_ring *ring, uint64_t unread)
 {
 	uint64_t losses[HP_LOSS_CAUSES];
 
 	hp_sum_over_cpus(ring->lost_map, 0, losses, HP_LOSS_CAUSES);
-	return json_pack("{s:s, s:I, s:I}", "event", hp_event_names[ring->kind], "no_listener",
+	return json_pack("{s:s, s:I, s:I, s:I}", "event", hp_event_names[ring->kind], "no_listener",
 			 (json_int_t)(losses[HP_NO_LISTENER] + ring->discarded), "ring_full",
-			 (json_int_t)losses[HP_RING_FULL]);
+			 (json_int_t)losses[HP_RING_FULL], "slow_listener", (json_int_t)unread);
 }

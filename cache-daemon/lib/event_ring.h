@@ -14,7 +14,7 @@ void hp_event_ring_close(struct hp_event_ring *ring);
 /* Say whether packets are to write to it. A listener gets nothing from before this. */
 void hp_event_ring_listen(struct hp_event_ring *ring, bool is_heard);
 
-/* Returns whether it got to the ring's end. */
-bool hp_event_ring_deliver(struct hp_event_ring *ring, const struct hp_listener *listener);
+/* Returns how many bytes it read, or 0 if it got to the ring's end. */
+size_t hp_event_ring_deliver(struct hp_event_ring *ring, const struct hp_listener *listener);
 
-json_t *hp_event_ring_losses(const struct hp_event_ring *ring);
+json_t *hp_event_ring_losses(const struct hp_event_ring *ring, uint64_t unread);

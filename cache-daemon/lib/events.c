@@ -17,6 +17,7 @@ static hp_message_reader *const readers[HP_EVENT_KINDS] = {
 	[HP_EVENT_DIGEST] = hp_digest_read,
 	[HP_EVENT_LOG] = hp_log_read,
 	[HP_EVENT_PACKET_IN] = hp_packet_in_read,
+	[HP_EVENT_FRAME] = hp_frame_read,
 };
 
 /* These are looked for while they are wanted. Each returns as hp_events_deliver() does. */
@@ -29,9 +30,11 @@ struct hp_events {
 	unsigned int wanted;
 	int epoll;
 	struct hp_event_ring *rings[HP_EVENT_KINDS]; /* NULL for those that the program lacks */
+	uint64_t unread[HP_EVENT_KINDS];
 };
 
 #define for_each_kind(kind) for (enum hp_event_kind kind = 0; kind < HP_EVENT_KINDS; kind++)
+#define for_each_named_kind(kind) for (enum hp_event_kind kind = 0; kind < HP_EVENT_FRAME; kind++)
 
 int hp_events_open(struct hp_program *program)
 {
@@ -60,7 +63,7 @@ void hp_events_close(struct hp_program *program)
 /* Add them to the message of a failure. */
 static int list_kinds(void)
 {
-	for_each_kind(kind)
+	for_each_named_kind(kind)
 		hp_fail(EINVAL, "%s%s%s", hp_error(), kind ? ", " : "; there are ",
 			hp_event_names[kind]);
 	return -EINVAL;
@@ -75,7 +78,7 @@ int hp_events_read_kinds(json_t *names)
 	if (!json_is_array(names))
 		return hp_fail(EINVAL, "expected a list of events");
 	json_array_foreach(names, i, name) {
-		int kind = hp_names_find_whole(HP_NAMES(hp_event_names, HP_EVENT_KINDS), "event",
+		int kind = hp_names_find_whole(HP_NAMES(hp_event_names, HP_EVENT_FRAME), "event",
 					       json_string_value(name) ?: "");
 
 		if (kind < 0)
@@ -100,6 +103,14 @@ unsigned int hp_events_wanted(const struct hp_program *program)
 	return program->events->wanted;
 }
 
+size_t hp_events_deliver_kind(struct hp_program *program, enum hp_event_kind kind,
+			      const struct hp_listener *listener)
+{
+	struct hp_event_ring *ring = program->events->rings[kind];
+
+	return ring ? hp_event_ring_deliver(ring, listener) : 0;
+}
+
 int hp_events_deliver(struct hp_program *program, const struct hp_listener *listener)
 {
 	struct hp_events *events = program->events;
@@ -108,7 +119,7 @@ int hp_events_deliver(struct hp_program *program, const struct hp_listener *list
 	for_each_kind(kind) {
 		int pause = INT_MAX;
 
-		if (events->rings[kind] && !hp_event_ring_deliver(events->rings[kind], listener))
+		if (hp_events_deliver_kind(program, kind, listener))
 			pause = 0;
 		else if (pollers[kind] && events->wanted >> kind & 1)
 			pause = pollers[kind](program, listener);
@@ -122,14 +133,20 @@ int hp_events_fd(const struct hp_program *program)
 	return program->events->epoll;
 }
 
+void hp_events_count_unread(struct hp_program *program, enum hp_event_kind kind)
+{
+	program->events->unread[kind]++;
+}
+
 json_t *hp_events_losses(const struct hp_program *program)
 {
 	json_t *losses = json_array();
 
-	for_each_kind(kind)
+	for_each_named_kind(kind)
 		if (program->events->rings[kind])
 			json_array_append_new(losses,
-					      hp_event_ring_losses(program->events->rings[kind]));
+					      hp_event_ring_losses(program->events->rings[kind],
+								   program->events->unread[kind]));
 	return losses;
 }
 

@@ -15,6 +15,7 @@ enum hp_event_kind {
 	HP_EVENT_LOG,
 	HP_EVENT_TIMEOUT,
 	HP_EVENT_PACKET_IN,
+	HP_EVENT_FRAME, /* of a capture. Those before it can be subscribed to by name */
 	HP_EVENT_KINDS
 };
 
@@ -22,6 +23,7 @@ static const char *const hp_event_names[HP_EVENT_KINDS] = {
 	[HP_EVENT_REPLACED] = "replaced", [HP_EVENT_REPORT] = "report",
 	[HP_EVENT_DIGEST] = "digest",	  [HP_EVENT_LOG] = "log",
 	[HP_EVENT_TIMEOUT] = "timeout",	  [HP_EVENT_PACKET_IN] = "packet_in",
+	[HP_EVENT_FRAME] = "frame",
 };
 
 struct hp_listener {
@@ -50,7 +52,14 @@ unsigned int hp_events_wanted(const struct hp_program *program);
 int hp_events_deliver(struct hp_program *program, const struct hp_listener *listener);
 int hp_events_fd(const struct hp_program *program);
 
-/* For each kind that packets send, how many found no listener or a full ring. */
+/* The same for one kind's ring. Returns how many bytes of it were read, or 0 if that was all. */
+size_t hp_events_deliver_kind(struct hp_program *program, enum hp_event_kind kind,
+			      const struct hp_listener *listener);
+
+/* Count an event that was delivered, and that a listener had no room for. */
+void hp_events_count_unread(struct hp_program *program, enum hp_event_kind kind);
+
+/* For each kind that packets send, how many found no listener, a full ring or a slow listener. */
 json_t *hp_events_losses(const struct hp_program *program);
 
 /*

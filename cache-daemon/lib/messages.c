@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "outcomes.h"
+
 /* The words after a message's index: one string of bits, from the first word's top bit. */
 struct bits {
 	const uint64_t *words;
@@ -143,13 +145,49 @@ json_t *hp_log_read(json_t *manifest, const void *record, size_t size)
 	return members;
 }
 
-json_t *hp_packet_in_read(HP_UNUSED json_t *manifest, const void *record, size_t size)
+static json_t *hex_of(const void *bytes, size_t size)
 {
 	char *text = hp_alloc(2 * size + 1, 1);
-	json_t *members;
+	json_t *hex;
 
-	hp_to_hex(record, size, text);
-	members = json_pack("{s:s}", "packet", text);
+	hp_to_hex(bytes, size, text);
+	hex = json_stringn_nocheck(text, 2 * size);
 	free(text);
+	return hex;
+}
+
+json_t *hp_packet_in_read(HP_UNUSED json_t *manifest, const void *record, size_t size)
+{
+	return json_pack("{s:o}", "packet", hex_of(record, size));
+}
+
+static json_t *reason_name(json_t *manifest, unsigned int number)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(json_object_get(manifest, "reasons"), name, value)
+		if (json_integer_value(value) == number)
+			return json_string(name);
+	return json_sprintf("%u", number);
+}
+
+json_t *hp_outcome_describe(json_t *manifest, unsigned int outcome)
+{
+	if (outcome < ARRAY_SIZE(verdict_names))
+		return json_pack("{s:s, s:s}", "tier", "xdp", "reason", verdict_names[outcome]);
+	return json_pack("{s:s, s:o}", "tier", outcome < HP_OUTCOME_STACK ? "fib" : "stack",
+			 "reason", reason_name(manifest, (outcome - HP_OUTCOME_FIB) % HP_REASONS));
+}
+
+json_t *hp_frame_read(json_t *manifest, const void *record, size_t size)
+{
+	const struct hp_captured *frame = record;
+	json_t *members = json_pack(
+		"{s:I, s:I, s:s, s:I, s:o}", "time_ns", (json_int_t)frame->time, "port",
+		(json_int_t)frame->port, "direction", frame->is_outbound ? "out" : "in", "length",
+		(json_int_t)frame->length, "packet", hex_of(frame + 1, size - sizeof(*frame)));
+
+	json_object_update_new(members, hp_outcome_describe(manifest, frame->outcome));
 	return members;
 }

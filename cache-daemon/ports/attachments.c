@@ -33,29 +33,17 @@ struct attachment attachments_find(json_t *record, const struct link_message *li
 	return (struct attachment){ -1, MODE_AUTO };
 }
 
-/* What `hairpin capture` needs. After a reload for a larger MTU, the filter is the earlier copy's.
- */
-static json_t *describe_for_capture(const struct ports *ports, const struct port *port)
-{
-	return json_pack("{s:I, s:I, s:O?}", "tc",
-			 (json_int_t)(port->filter.program ?: hp_copy_replication_id(port->copy)),
-			 "outcomes", (json_int_t)hp_copy_outcomes_id(port->copy), "reasons",
-			 json_object_get(ports->program->manifest, "reasons"));
-}
-
-/* The CPU port's tap goes by itself, with its filter. */
 static json_t *describe(const struct ports *ports, const struct port *port)
 {
 	json_t *manifest = ports->program->manifest;
 
-	return json_pack("{s:o*, s:I, s:I, s:I, s:O?, s:O?, s:o?, s:o}", "filter",
-			 port == ports->cpu ? NULL : filter_describe(&port->filter), "id",
-			 (json_int_t)hp_copy_id(port->copy), "ifindex", (json_int_t)port->ifindex,
-			 "number", (json_int_t)port->config.number, "program",
+	return json_pack("{s:o*, s:I, s:I, s:I, s:O?, s:O?, s:o?}", "filter",
+			 filter_describe(&port->filter), "id", (json_int_t)hp_copy_id(port->copy),
+			 "ifindex", (json_int_t)port->ifindex, "number",
+			 (json_int_t)port->config.number, "program",
 			 json_object_get(manifest, "name"), "numbers_ports",
 			 json_object_get(manifest, "numbers_ports"), "cpu_port",
-			 ports->cpu ? json_integer(ports->cpu->config.number) : NULL, "capture",
-			 describe_for_capture(ports, port));
+			 ports->cpu ? json_integer(ports->cpu->config.number) : NULL);
 }
 
 int attachments_write(const char *path, const struct ports *ports, json_t *earlier)
@@ -64,9 +52,8 @@ int attachments_write(const char *path, const struct ports *ports, json_t *earli
 	char draft[PATH_MAX + 8];
 	int err = 0;
 
-	if (ports)
-		for_each_port_and_cpu(port, ports)
-			json_array_append_new(record, describe(ports, port));
+	for (size_t i = 0; ports && i < ports->count; i++)
+		json_array_append_new(record, describe(ports, &ports->all[i]));
 	json_array_extend(record, earlier);
 	snprintf(draft, sizeof(draft), "%s.new", path);
 	if (!json_array_size(record))

@@ -16,4 +16,5 @@ struct ports_config {
 	enum mode mode;
 	bool has_cpu_port;
 	uint32_t cpu_port;
+	uint32_t snap_length; /* of a capture that goes on from the earlier program, or 0 */
 };

@@ -38,6 +38,7 @@ int cpu_port_open(struct ports *ports, const struct ports_config *config)
 		.is_sole_ingress = true,
 		.multi_buffer = true,
 		.secret = filter_new_secret(),
+		.is_captured = true, /* as it costs too little here to load it again */
 		.has_cpu_port = true,
 		.cpu_port = config->cpu_port,
 		.is_cpu_port = true,

@@ -104,6 +104,13 @@ void monitor_add_copy(struct monitor *monitor, uint32_t position, const struct h
 			    BPF_ANY);
 }
 
+void monitor_remove_copy(struct monitor *monitor, const struct hp_copy *copy)
+{
+	uint32_t id = hp_copy_id(copy);
+
+	bpf_map_delete_elem(bpf_map__fd(map_of(monitor, "port_of_program")), &id);
+}
+
 void monitor_add_device(struct monitor *monitor, uint32_t position, uint32_t ifindex)
 {
 	bpf_map_update_elem(bpf_map__fd(map_of(monitor, "port_of_device")), &ifindex, &position,

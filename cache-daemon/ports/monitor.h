@@ -15,6 +15,7 @@ void monitor_stop(struct monitor *monitor);
 
 /* Losses are counted against a port's position among the ports. */
 void monitor_add_copy(struct monitor *monitor, uint32_t position, const struct hp_copy *copy);
+void monitor_remove_copy(struct monitor *monitor, const struct hp_copy *copy);
 void monitor_add_device(struct monitor *monitor, uint32_t position, uint32_t ifindex);
 
 /* Move the packets that a port has lost from the outcomes that say "sent" to those that say why. */

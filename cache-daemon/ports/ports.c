@@ -60,6 +60,7 @@ static int identify(struct ports *ports, struct port *port, const char *name)
 		.is_veth = !strcmp(link.kind, "veth"),
 		.multi_buffer = link.mtu > ETH_DATA_LEN,
 		.secret = filter_new_secret(),
+		.is_captured = ports->snap_length > 0,
 	};
 	return 0;
 }
@@ -105,6 +106,13 @@ static void open_cpus(const struct hp_program *program)
 			bpf_map_update_elem(map, &cpu, &(__u32){ CPU_QUEUE_PACKETS }, 0);
 }
 
+static void set_snap_length(struct ports *ports, uint32_t snap_length)
+{
+	ports->snap_length = snap_length;
+	bpf_map_update_elem(hp_program_map(ports->program, "hp_snap_length"), &(uint32_t){ 0 },
+			    &snap_length, BPF_ANY);
+}
+
 int ports_open(struct ports *ports, const struct ports_config *config,
 	       const struct hp_program *program, struct journal *journal, const char *attachments)
 {
@@ -115,6 +123,7 @@ int ports_open(struct ports *ports, const struct ports_config *config,
 	ports->attachments = attachments;
 	ports->are_of_a_switch = config->numbers;
 	open_cpus(program);
+	set_snap_length(ports, config->snap_length);
 	while (ports->count < config->port_count) {
 		struct port *port = &ports->all[ports->count];
 
@@ -172,26 +181,56 @@ void ports_prepare(struct ports *ports)
 	write_limits(ports);
 }
 
-static void allow_buffers(struct ports *ports, struct port *port)
+/* For a change of the port's `config`. The earlier copy's filter goes on serving the new one. */
+static int reload(struct ports *ports, struct port *port)
 {
 	json_t *earlier = attachments_read(ports->attachments);
-	struct hp_copy *old = port->copy, *new;
+	struct hp_copy *old = port->copy, *unused;
+	struct hp_copy *new = MAY_WAIT(hp_copy_load(ports->program, &port->config, old));
+	int err = -EINVAL;
 
+	if (new) {
+		port->copy = new;
+		enter_copy(ports, port, new);
+		err = attachments_write(ports->attachments, ports, earlier) ?:
+			      attachment_exchange(port->ifindex, port->mode, hp_copy_fd(old),
+						  hp_copy_fd(new));
+		port->copy = err ? old : new;
+		unused = err ? new : old;
+		monitor_remove_copy(ports->monitor, unused);
+		hp_copy_close(unused);
+		attachments_write(ports->attachments, ports, NULL);
+	}
+	json_decref(earlier);
+	return err;
+}
+
+static void allow_buffers(struct ports *ports, struct port *port)
+{
 	port->config.multi_buffer = true;
 	write_limits(ports);
-	new = MAY_WAIT(hp_copy_load(ports->program, &port->config, old));
-	port->copy = new ?: old;
-	if (new)
-		enter_copy(ports, port, new);
-	if (!new || attachments_write(ports->attachments, ports, earlier) ||
-	    attachment_exchange(port->ifindex, port->mode, hp_copy_fd(old), hp_copy_fd(new))) {
+	if (reload(ports, port))
 		log_error("cannot reload the program on %s for its larger MTU: %s", port->name,
 			  hp_error());
-		port->copy = old;
+}
+
+int ports_capture(struct ports *ports, uint32_t snap_length)
+{
+	bool is_captured = snap_length > 0;
+	int err = 0;
+
+	set_snap_length(ports, snap_length);
+	for_each_port(port, ports) {
+		if (port->config.is_captured == is_captured || !port->is_attached)
+			continue;
+		port->config.is_captured = is_captured;
+		if (reload(ports, port)) {
+			port->config.is_captured = !is_captured;
+			err = hp_fail(EINVAL, "cannot reload the program on %s: %s", port->name,
+				      hp_error());
+		}
 	}
-	hp_copy_close(port->copy == old ? new : old);
-	attachments_write(ports->attachments, ports, NULL);
-	json_decref(earlier);
+	return err;
 }
 
 /* A port may have become shaped, and deleting a port's clsact qdisc takes our filter with it. */

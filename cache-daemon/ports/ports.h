@@ -33,6 +33,7 @@ struct ports {
 	struct monitor *monitor;
 	const char *attachments; /* the path of that record */
 	bool are_of_a_switch;
+	uint32_t snap_length; /* 0 while nobody captures */
 	struct port all[HP_MAX_PORTS + 1];
 	size_t count;
 	struct port *cpu; /* NULL, or the CPU port, which comes after the `count` others */
@@ -71,6 +72,9 @@ void ports_prepare(struct ports *ports);
 
 /* The same, for ports at work: it also restores the features that they no longer need. */
 void ports_refresh(struct ports *ports);
+
+/* Have the programs capture so many bytes of each frame, or with 0 stop. It loads them again. */
+int ports_capture(struct ports *ports, uint32_t snap_length);
 
 /* How many of the port's packets have had each outcome. One that was lost is not among the sent. */
 void port_outcomes(const struct ports *ports, const struct port *port,

@@ -96,10 +96,11 @@ def stats_table(stats: Report, earlier: Report | None = None, seconds: float = 1
 
 def print_lost_events(stats: Report) -> None:
     for row in stats["lost_events"]:
-        if row["no_listener"] or row["ring_full"]:
+        if row["no_listener"] or row["ring_full"] or row["slow_listener"]:
             print(
                 f"{row['event']} events lost: {row['no_listener']:,} had no listener, "
-                f"and {row['ring_full']:,} came too fast"
+                f"{row['ring_full']:,} came too fast, "
+                f"and {row['slow_listener']:,} found a listener too slow"
             )
 
 

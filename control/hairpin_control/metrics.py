@@ -22,7 +22,7 @@ def prometheus_text(status: Report, stats: Report) -> str:
 
     lost = counter("lost_events", "Events that the program could not send", "event", "cause")
     for row in stats["lost_events"]:
-        for cause in ("no_listener", "ring_full"):
+        for cause in ("no_listener", "ring_full", "slow_listener"):
             lost.labels(row["event"], cause).inc(row[cause])
 
     gauge("in_step", "1 if the tables have caught up with Linux").set(status["in_step"])

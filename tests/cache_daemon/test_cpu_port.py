@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 from support.commands import eventually, hairpin, kill_daemon
-from support.controlled import CLONE, CPU, CUT, FLOOD, STRIP, TO_PORT, frame
+from support.controlled import CLONE, CONTROLLED, CPU, CUT, FLOOD, STRIP, frame
 from support.plain_veths import PlainLab, on_cpu, plain_lab
 
 from hairpin import HairpinError, running
@@ -33,14 +33,15 @@ class Switch:
         return bytes.fromhex(members["packet"])
 
     def losses(self):
-        (row,) = self.daemon.request("stats")["lost_events"]
-        return row["no_listener"], row["ring_full"]
+        with self.lab.router.entered():
+            (row,) = client.request("stats")["lost_events"]
+        return row["no_listener"], row["ring_full"], row["slow_listener"]
 
 
-def start(stack, program, mode=Mode.NATIVE):
+def start(stack, mode=Mode.NATIVE):
     lab = stack.enter_context(plain_lab(is_routed=False))
     lab.set_mtu(9100)
-    lab.up(program=program, mode=mode, cpu_port=CPU)
+    lab.up(program=CONTROLLED, mode=mode, cpu_port=CPU)
     hosts = [stack.enter_context(packet_socket(host, "eth0")) for host in (lab.left, lab.right)]
     for host in hosts:
         host.settimeout(30)
@@ -52,23 +53,16 @@ def start(stack, program, mode=Mode.NATIVE):
     return Switch(lab, hosts, daemon)
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    path = tmp_path_factory.mktemp("cpu") / "controlled.p4"
-    path.write_text(TO_PORT)
-    return path
-
-
 @pytest.fixture(scope="module", params=[Mode.NATIVE, Mode.GENERIC])
-def switch(request, program, sanitizer_logs):
+def switch(request, sanitizer_logs):
     with ExitStack() as stack:
-        yield start(stack, program, request.param)
+        yield start(stack, request.param)
 
 
 @pytest.fixture
-def own_switch(program, sanitizer_logs):
+def own_switch(sanitizer_logs):
     with ExitStack() as stack:
-        yield start(stack, program)
+        yield start(stack)
 
 
 @pytest.mark.parametrize("length", [14, 60, 1514, 9000])
@@ -163,7 +157,7 @@ def test_nothing_of_linuxs_own_gets_in_and_the_tap_goes_with_down(own_switch):
     assert "hairpin-cpu" not in lab.router.run("ip", "link")
 
 
-def test_forwarding_goes_on_without_a_listener_or_a_daemon(own_switch, program):
+def test_forwarding_goes_on_without_a_listener_or_a_daemon(own_switch):
     switch, (left, right) = own_switch, own_switch.hosts
     data = frame(CLONE, length=9000)
 
@@ -174,41 +168,57 @@ def test_forwarding_goes_on_without_a_listener_or_a_daemon(own_switch, program):
 
     switch.daemon.request("subscribe", events=[])
     forward(3)
-    assert switch.losses() == (3, 0)
+    assert switch.losses() == (3, 0, 0)
 
     # A listener that reads nothing gets 8 MiB, and is told of the rest.
     switch.daemon.request("subscribe", events=["packet_in"])
-    forward(700)
-    seen = lost = 0
-    while seen + lost < 700:
+    sent = seen = lost = 0
+    while not switch.losses()[2]:
+        assert sent < 100_000
+        forward(50)
+        sent += 50
+    while seen + lost < sent:
         kind, members = switch.daemon.next_event()
         seen, lost = seen + (kind == "packet_in"), lost + members.get("events", 0)
-    assert (seen + lost, lost > 0) == (700, True)
+    _, ring_full, slow_listener = switch.losses()
+    assert (seen + lost, lost) == (sent, ring_full + slow_listener)
 
     kill_daemon(switch.lab.status())
     forward(300)
     eventually(lambda: "hairpin-cpu" not in switch.lab.router.run("ip", "link"))
-    switch.lab.up(program=program, cpu_port=CPU)
+    switch.lab.up(program=CONTROLLED, cpu_port=CPU)
     with switch.lab.router.entered(), Connection() as switch.daemon:
         switch.daemon.request("subscribe", events=["packet_in"])
-        switch.lab.up(program=program, cpu_port=CPU)
+        switch.lab.up(program=CONTROLLED, cpu_port=CPU)
         forward(1)
         assert switch.packet_in() == b"\x00" + data
         switch.packet_out(b"\x01" + data)
         assert receive_frame(right) == data
 
 
-def test_a_wrong_cpu_port_is_refused(program, sanitizer_logs):
+def test_a_wrong_cpu_port_is_refused(sanitizer_logs):
     with plain_lab(is_routed=False) as lab:
         for chosen, port, message in [
-            (program, 511, "from 0 to 510"),
-            (program, -1, "from 0 to 510"),
-            (program, 1, "port 1 cannot be both the CPU port and out0"),
+            (CONTROLLED, 511, "from 0 to 510"),
+            (CONTROLLED, -1, "from 0 to 510"),
+            (CONTROLLED, 1, "port 1 cannot be both the CPU port and out0"),
             ("router", 255, "only a v1model program has a CPU port"),
         ]:
             with pytest.raises(HairpinError, match=message):
                 lab.up(program=chosen, cpu_port=port)
         assert "xdp" not in lab.router.run("ip", "link")
-        assert lab.up(program=program)["cpu_port"] is None
+        assert lab.up(program=CONTROLLED)["cpu_port"] is None
         with lab.router.entered(), pytest.raises(HairpinError, match="has no CPU port"):
             client.request("packet_out", packets=["00"])
+
+
+def test_a_switch_may_have_no_interface(sanitizer_logs):
+    with plain_lab(is_routed=False) as lab, lab.router.entered():
+        with pytest.raises(HairpinError, match="give from 1 to 256 interfaces"):
+            lab.up([])
+        assert lab.up([], program=CONTROLLED)["ports"] == []
+        lab.up([], program=CONTROLLED, cpu_port=CPU)
+        with running().subscribe("packet_in") as events:
+            client.request("packet_out", packets=[bytes([CPU, 1]).hex()])
+            assert events.take(30) == [PacketIn(bytes([CPU, 1]))]
+        lab.down()

@@ -109,7 +109,7 @@ def test_events_go_to_those_who_listen_at_the_time(send):
         send(frame(LEARNING, 3))
         assert take(digests, 1) == take(everything, 1) == [learnt(3)]
         assert digests.take() == []
-    assert losses()["digest"] == {"no_listener": 1, "ring_full": 0}
+    assert losses()["digest"] == {"no_listener": 1, "ring_full": 0, "slow_listener": 0}
     assert "digest events lost: 1 had no listener" in command("stats").stdout
     metric = 'hairpin_lost_events_total{cause="no_listener",event="digest"} 1.0'
     assert metric in command("stats", "--prometheus").stdout

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 from support.commands import eventually, kill_daemon, patient
-from support.controlled import CPU, DEPTH, FLOOD, TO_PORT, frame
+from support.controlled import CONTROLLED, CPU, DEPTH, FLOOD, frame
 from support.plain_veths import CROSSOVER, on_cpu, plain_lab
 from support.programs import program
 
@@ -43,12 +43,10 @@ def open_hosts(stack, lab):
 
 
 @pytest.fixture(scope="module", params=[Mode.NATIVE, Mode.GENERIC])
-def running_switch(request, tmp_path_factory, sanitizer_logs):
-    path = tmp_path_factory.mktemp("shaping") / "controlled.p4"
-    path.write_text(TO_PORT)
+def running_switch(request, sanitizer_logs):
     with plain_lab(is_routed=False) as lab:
         lab.set_mtu(9000)
-        lab.up(program=path, mode=request.param, cpu_port=CPU)
+        lab.up(program=CONTROLLED, mode=request.param, cpu_port=CPU)
         with lab.router.entered():
             running().set_multicast_group(1, [1])
         yield lab

@@ -6,7 +6,7 @@
 
 #include "event_rings.h"
 
-HP_EVENT_RING(packet_in);
+HP_EVENT_RING(packet_in, HP_EVENT_RING_BYTES);
 
 /* A ring takes a record of any size only from one piece of memory. */
 struct {

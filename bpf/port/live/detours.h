@@ -65,6 +65,8 @@ __attribute__((noinline)) int hp_detour(struct xdp_md *ctx, __u32 outcome, __u32
 	if (hp_is_cpu_port(port)) {
 		if (!hp_send_packet_in(bpf_xdp_load_bytes, ctx, HP_PACKET_OFFSET, length))
 			outcome = HP_OVER_MTU;
+		if (hp_port.is_captured)
+			hp_capture_end(ctx, outcome, port, length);
 		hp_count_outcome(outcome, port);
 		return XDP_DROP;
 	}
@@ -72,12 +74,15 @@ __attribute__((noinline)) int hp_detour(struct xdp_md *ctx, __u32 outcome, __u32
 	if (!bpf_map_lookup_elem(&hp_links, &port))
 		outcome = XDP_ABORTED;
 	if (outcome == XDP_ABORTED || hp_is_probe()) {
-		hp_count_outcome(outcome, port);
+		hp_record_outcome(ctx, outcome, port);
 		return outcome;
 	}
-	if (hp_issue_ticket(ctx, hp_claim_slot(), port, 1))
+	if (hp_issue_ticket(ctx, hp_claim_slot(), port, 1)) {
+		if (hp_port.is_captured)
+			hp_send_draft(HP_INBOUND, outcome);
 		return XDP_PASS;
-	hp_count_outcome(HP_HAND_OVER_FAILED, 0);
+	}
+	hp_record_outcome(ctx, HP_HAND_OVER_FAILED, 0);
 	return XDP_DROP;
 }
 
@@ -88,7 +93,7 @@ HP_INLINE int hp_finish_packet_out(struct xdp_md *ctx, __u32 outcome, __u32 port
 	if (hp_is_cpu_port(port) || !bpf_xdp_adjust_head(ctx, HP_PACKET_OUT_PREFIX_BYTES) ||
 	    hp_rescue_runt(ctx, HP_PACKET_OUT_PREFIX_BYTES))
 		return hp_detour(ctx, outcome, port);
-	hp_count_outcome(XDP_ABORTED, 0);
+	hp_record_outcome(ctx, XDP_ABORTED, 0);
 	return XDP_ABORTED;
 }
 #endif
@@ -117,17 +122,11 @@ HP_INLINE int hp_restore_protocol(struct __sk_buff *skb)
 	       !bpf_skb_vlan_pop(skb) && !bpf_skb_vlan_pop(skb);
 }
 
-/*
- * Send a copy of the skb out of a port, through its qdisc. Zeros may follow the packet's `length`.
- * Returns the outcome. All that tc sends passes here, where bpf/capture looks for it.
- */
-__attribute__((noinline)) int hp_send_frame(struct __sk_buff *skb, __u32 port, __u32 length)
+HP_INLINE __u32 hp_try_to_send(struct __sk_buff *skb, __u32 port, HP_UNUSED __u32 length)
 {
 	__u32 success = port == hp_port.number ? XDP_TX : XDP_REDIRECT, mtu = 0;
 	const struct hp_link *link;
 
-	/* Or where it is not needed, clang would pass anything in its place. */
-	asm volatile("" : : "r"(length));
 #ifdef HP_IS_SWITCH
 	if (hp_is_cpu_port(port))
 		return hp_send_packet_in(bpf_skb_load_bytes, skb, 0, length) ? success :
@@ -142,6 +141,19 @@ __attribute__((noinline)) int hp_send_frame(struct __sk_buff *skb, __u32 port, _
 	    bpf_clone_redirect(skb, link->ifindex, 0))
 		return hp_failure_towards(port);
 	return success;
+}
+
+/*
+ * Send a copy of the skb out of a port, through its qdisc, and return the outcome. Zeros may follow
+ * the packet's `length`.
+ */
+__attribute__((noinline)) int hp_send_frame(struct __sk_buff *skb, __u32 port, __u32 length)
+{
+	__u32 outcome = hp_try_to_send(skb, port, length);
+
+	if (outcome != XDP_ABORTED)
+		hp_capture_sent(skb, outcome, port, length);
+	return outcome;
 }
 
 /* For a packet that hp_detour() has handed over. It frees the slot, and returns tc's verdict. */

@@ -126,6 +126,16 @@ HP_INLINE void hp_count_outcome(__u64 outcome, __u32 port)
 	}
 }
 
+#include "capture.h"
+
+/* For a packet that XDP is done with. */
+HP_INLINE void hp_record_outcome(struct xdp_md *ctx, __u64 outcome, __u32 port)
+{
+	if (HP_RARELY(hp_port.is_captured))
+		hp_capture_outcome(ctx, outcome, port);
+	hp_count_outcome(outcome, port);
+}
+
 HP_INLINE __u64 hp_secret(void)
 {
 	return hp_port.secret;
@@ -155,7 +165,7 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 	if (__builtin_expect(outcome == XDP_REDIRECT, 1)) {
 		if (__builtin_expect(bpf_redirect_map(&hp_ports, port, XDP_ABORTED) == XDP_REDIRECT,
 				     1)) {
-			hp_count_outcome(XDP_REDIRECT, port);
+			hp_record_outcome(ctx, XDP_REDIRECT, port);
 			return XDP_REDIRECT;
 		}
 #ifdef HP_USES_QDISCS
@@ -190,6 +200,6 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 		outcome += HP_OUTCOME_STACK - HP_OUTCOME_FIB;
 		verdict = XDP_PASS;
 	}
-	hp_count_outcome(outcome, port);
+	hp_record_outcome(ctx, outcome, port);
 	return verdict;
 }

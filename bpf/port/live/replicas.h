@@ -37,6 +37,21 @@ HP_INLINE __u32 hp_send(struct __sk_buff *skb, struct hp_work *work)
 	return hp_send_frame(skb, port, last + 1);
 }
 
-HP_INLINE void hp_end_pass(HP_UNUSED struct hp_work *work, HP_UNUSED __u32 outcome)
+/* XDP has left the packet as it came, but for the ticket, and it is captured here. */
+HP_INLINE void hp_begin_passes(struct __sk_buff *skb, const struct hp_slot *slot)
 {
+	struct hp_draft *draft =
+		hp_start_draft(HP_INBOUND, hp_port.number, skb->len - HP_PACKET_OFFSET);
+
+	if (!draft)
+		return;
+	hp_fill_draft(draft, bpf_skb_load_bytes, skb, HP_PACKET_OFFSET);
+	if (!HP_PACKET_OFFSET)
+		*(struct hp_ticket *)draft->bytes = slot->covered;
+}
+
+HP_INLINE void hp_end_pass(struct hp_work *work, __u32 outcome)
+{
+	if (work->job.is_original && outcome < HP_PASS_CLONED && hp_wanted_bytes())
+		hp_send_draft(HP_INBOUND, outcome);
 }

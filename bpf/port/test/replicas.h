@@ -25,6 +25,11 @@ HP_INLINE __u32 hp_send(HP_UNUSED struct __sk_buff *skb, struct hp_work *work)
 	return work->job.next.port == work->ingress_port ? XDP_TX : XDP_REDIRECT;
 }
 
+HP_INLINE void hp_begin_passes(HP_UNUSED struct __sk_buff *skb,
+			       HP_UNUSED const struct hp_slot *slot)
+{
+}
+
 HP_INLINE void hp_end_pass(struct hp_work *work, __u32 outcome)
 {
 	struct hp_test_pass pass = {

@@ -1,12 +1,18 @@
 """Under Linux 6.1, whose verifier knows less than later ones."""
 
+import json
+import time
 from pathlib import Path
 
 from support import nat
+from support.controlled import CLONE, CONTROLLED, CPU, CUT, DEPTH, FLOOD, frame
 from support.plain_veths import check_tcp_and_udp, plain_lab
 from support.twins import Twins, address, hop, mac, udp
 
 from hairpin import running
+from hairpin_control.capture import Capture
+from hairpin_control.events import PacketIn
+from hairpin_daemon import client
 from hairpin_daemon.client import Mode
 from hairpin_p4.files import installed
 from hairpin_traffic.sockets import packet_socket, receive_frame
@@ -83,3 +89,57 @@ def test_what_an_old_kernel_cannot_redirect_is_left_to_it():
         lab.up(["in0", "over"])
         assert arrives(100)
         assert lab.counters() == {("stack", "slow_interface"): 1}
+
+
+def test_a_switch_has_a_cpu_port_and_netem_and_is_captured():
+    with (
+        plain_lab(is_routed=False) as lab,
+        lab.router.entered(),
+        packet_socket(lab.left, "eth0") as left,
+        packet_socket(lab.right, "eth0") as right,
+    ):
+        right.settimeout(60)
+        lab.set_mtu(9000)
+        lab.up(program=CONTROLLED, cpu_port=CPU)
+        running().set_multicast_group(1, [1])
+        running().set_clone_session(1, port=CPU)
+        _check_the_cpu_port(left, right)
+        _check_netem(lab, left, right)
+
+
+def _check_the_cpu_port(left, right):
+    jumbo = frame(CLONE, length=9000)
+    with running().subscribe("packet_in") as events, Capture() as capture:
+        left.send(frame(CUT, 3))
+        assert events.take(60) == [PacketIn(bytes([0, CUT, 3]))]
+        client.request("packet_out", packets=[(bytes([CLONE]) + jumbo).hex()])
+        assert (receive_frame(right), events.take(60)) == (jumbo, [PacketIn(b"\0" + jumbo)])
+        assert [(seen.interface, seen.direction, seen.length) for seen in capture.finish()] == [
+            ("in0", "in", 60),
+            ("cpu", "out", 3),
+            ("cpu", "in", 9001),
+            ("cpu", "out", 9001),
+            ("out0", "out", 9000),
+        ]
+
+
+def _check_netem(lab, left, right):
+    def netem(settings):
+        lab.router.run("tc", *f"qdisc replace dev out0 root netem {settings}".split())
+        lab.status()
+
+    netem("delay 2s")
+    start = time.monotonic()
+    for order, length in ((1, 60), (FLOOD, 60), (1, 9000)):
+        left.send(frame(order, DEPTH, length=length))
+    assert [receive_frame(right)[11] for _ in range(3)] == [0, 1, 2]
+    assert time.monotonic() - start >= 2
+
+    netem("loss 50%")
+    for _ in range(200):
+        left.send(frame(1))
+    netem("loss 0%")
+    left.send(frame(1, 1))
+    arrived = len(list(iter(lambda: receive_frame(right), frame(1, 1))))
+    qdisc, *_ = json.loads(lab.router.run("tc", "-s", "-j", "qdisc", "show", "dev", "out0"))
+    assert 40 < arrived == 200 - qdisc["drops"] < 160
