@@ -121,7 +121,7 @@ def test_firewall(start):
     assert megabits(mininet("iperf h1 h3")) > 0
     mininet("h1 iperf -s -p 5002 >/dev/null &")
     eventually(lambda: "connected with" in mininet("h2 iperf -c 10.0.1.1 -p 5002 -t 0.1"))
-    assert "connected with" not in mininet("h3 timeout 3 iperf -c 10.0.1.1 -p 5002 -t 0.1")
+    assert "connected with" not in mininet("h3 timeout -s KILL 3 iperf -c 10.0.1.1 -p 5002 -t 0.1")
 
 
 def test_link_monitor(start, box):
@@ -131,7 +131,7 @@ def test_link_monitor(start, box):
         eventually(lambda: shown("h1").count("Switch") >= 9)
         reported = megabits(mininet("iperf h1 h4"))
         mininet("h1 kill %?send.py")
-        # The flow leaves s2 by its port 2, to h4. The probe sees s1's port to s3 or s4.
+        # The flow leaves s1 by one of its ports to the spines.
         rates = re.findall(r"Switch 1 - Port [34]: ([\d.]+) Mbps", shown("h1"))
     assert max(map(float, rates)) == pytest.approx(reported, rel=0.5)
 
@@ -184,7 +184,7 @@ def test_p4runtime(start, box):
         "s1 MyIngress.egressTunnelCounter 200",
     ):
         eventually(lambda counter=counter: f"{counter}: 3 packets" in box.text("controller.log"))
-    assert "MyIngress.myTunnel_exact: hdr.myTunnel.dst_id" in box.text("controller.log")
+    assert "MyIngress.myTunnel_exact:  hdr.myTunnel.dst_id" in box.text("controller.log")
 
 
 def test_flowcache(start, box):
@@ -195,7 +195,9 @@ def test_flowcache(start, box):
     assert replies(mininet, "h1", "h3") > 0
     log = box.text("controller.log")
     assert "For switch s1 flow (SA=10.0.1.1, DA=10.0.2.2, proto=1) added table entry" in log
-    assert re.search(r"s1 MyIngress.ingressPktOutCounter 2: [1-9]", log)
+    # The program takes this index from an IPv4 header that it does not parse in a packet-out.
+    read = box.run("hairpin bmv2 simple_switch_CLI", "counter_read ingressPktOutCounter 0\n")
+    assert re.search(r"bytes, [1-9]\d* packets", read)
     assert re.search(r"s1 MyEgress.egressPktInCounter 2: [1-9]", log)
     deleted = "Deleted flow_cache entry on s1. (SA=10.0.1.1, DA=10.0.2.2, proto=1)"
     eventually(lambda: deleted in box.text("controller.log"))
