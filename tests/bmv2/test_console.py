@@ -183,8 +183,9 @@ def test_action_profiles(cli, exchange):
         "act_prof_create_group marks\nact_prof_add_member_to_group marks 1 0\n"
         "table_indirect_add marking 5 => 0\ntable_indirect_add_with_group marking 6 => 0\n"
         "act_prof_modify_member marks mark 0 0xee\nact_prof_dump marks\ntable_dump_entry marking 1\n"
-        f"table_set_default routes forward 2 {MAC}\n"
+        f"table_set_default routes forward 2 {MAC}\ntable_dump_member marking 1\n"
     )
+    assert printed[10] == "Dumping member 1\nAction entry: mark - 02"
     assert printed[1:3] == [
         "Member has been created with handle 1",
         "Group has been created with handle 0",
@@ -217,7 +218,12 @@ def test_a_queue_has_its_rate_and_depth_in_packets(cli, exchange, switch):
     def qdisc():
         return json.loads(switch.run("tc -s -j qdisc show dev port2 root"))[0]
 
-    eventually(lambda: exchange(*[probe()] * 20, count=0) is None or qdisc().get("drops"))
+    def overflows():
+        """The daemon takes a moment to see the new qdisc."""
+        exchange(*[probe()] * 20, count=0)
+        return qdisc()["drops"]
+
+    eventually(overflows)
     assert qdisc()["qlen"] in (4, 5)
     assert cli("set_queue_rate 0\n") == [""]
     assert qdisc()["kind"] == "noqueue"
@@ -251,7 +257,7 @@ def test_a_faulty_line_is_reported_and_the_next_one_runs(cli):
         "mirroring_get 6": "no session 6",
         "set_queue_rate 5 9": "no port 9",
         "port_add eth0 4": "give all ports with -i",
-        "table_dump \0\udcff".encode(errors="replace").decode(): "Error: ",
+        "table_dump \0é": "Error: ",
         "x" * (1 << 20): "at most 1,048,576 bytes",
     }
     *answers, count = cli("\n".join(faults) + "\ntable_num_entries routes\n")

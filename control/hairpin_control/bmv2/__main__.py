@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +24,9 @@ def main(name: str, *arguments: str) -> int:
         print(error if isinstance(error, CompileError) else f"{name}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as under head
+        os._exit(128 + signal.SIGPIPE)
 
 
 sys.exit(main(*sys.argv[1:]))

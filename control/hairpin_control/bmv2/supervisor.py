@@ -21,6 +21,7 @@ from hairpin_p4.errors import CompileError, HairpinError
 from hairpin_p4.files import DEVICE_CONFIG_SUFFIX, read_text, writing
 
 from .. import program_json
+from ..capture_files import capturing_to_folder
 from ..event_text import event_line
 from ..p4runtime import launch
 from ..state import running
@@ -51,7 +52,7 @@ class _Supervisor:
         ports = self._take_thrift_port()
         name = self._take_name(has_thrift_port=bool(ports))
         if settings.pcap_folder:
-            self._say("--pcap writes no files yet")
+            self._cleanup.enter_context(capturing_to_folder(Path(settings.pcap_folder), name=name))
         self._bring_up(name, program)
         self._follow(name, log)
         if ports:
@@ -97,10 +98,7 @@ class _Supervisor:
 
     def _take_name(self, *, has_thrift_port: bool) -> str:
         settings = self._settings
-        port = (
-            settings.thrift_port if has_thrift_port else str(settings.grpc_address).split(":")[-1]
-        )
-        name = settings.name or f"bmv2-{port}"
+        name = settings.name or f"bmv2-{settings.thrift_port if has_thrift_port else os.getpid()}"
         if name in instance_names():
             raise HairpinError(
                 f"the instance {name} exists: end it with hairpin down --name {name}"
@@ -175,7 +173,8 @@ def _program(settings: Settings, scratch: Path) -> Path | None:
         text = program_json.unwrap(text)
     except HairpinError as error:
         raise HairpinError(f"{path}: {error}") from None
-    (copy := scratch / f"{path.stem}{DEVICE_CONFIG_SUFFIX}").write_text(text, encoding="utf-8")
+    copy = scratch / f"{path.stem}{DEVICE_CONFIG_SUFFIX}"
+    copy.write_bytes(text.encode(errors="surrogatepass"))  # the compiler says what is not UTF-8
     return copy
 
 

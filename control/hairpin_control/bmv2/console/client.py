@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 from cmd import Cmd
+from contextlib import suppress
 from io import TextIOWrapper
 
 from hairpin_daemon.connection import MAX_REQUEST_BYTES, Report
@@ -30,7 +31,8 @@ class _Shell(Cmd):
         if len(request := json.dumps(line).encode()) >= MAX_REQUEST_BYTES:
             print(f"Error: a line may have at most {MAX_REQUEST_BYTES:,} bytes")
             return False
-        self._connection.sendall(request + b"\n")
+        with suppress(ConnectionError):  # then there is no reply either
+            self._connection.sendall(request + b"\n")
         for answer in self._receive()["lines"]:
             print(answer)
         return False
@@ -42,9 +44,10 @@ class _Shell(Cmd):
         return [name for name in self._names if name.startswith(str(arguments[0]))]
 
     def _receive(self) -> Report:
-        if not (reply := self._replies.readline()):
-            raise ConnectionResetError
-        return dict(json.loads(reply))
+        with suppress(ConnectionError):
+            if (reply := self._replies.readline()).endswith(b"\n"):
+                return dict(json.loads(reply))
+        raise HairpinError("the switch has ended")
 
 
 def main(name: str, arguments: list[str]) -> int:
@@ -57,12 +60,9 @@ def main(name: str, arguments: list[str]) -> int:
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
     with socket.socket(socket.AF_UNIX) as connection:
         _connect(connection, port)
-        try:
-            shell = _Shell(connection)
-            print("Obtaining JSON from switch...\nDone")
-            shell.cmdloop()
-        except ConnectionError:
-            raise HairpinError("the switch has ended") from None
+        shell = _Shell(connection)
+        print("Obtaining JSON from switch...\nDone")
+        shell.cmdloop()
     return 0
 
 
