@@ -51,9 +51,9 @@ class _Supervisor:
         RUN_DIR.mkdir(mode=0o755, exist_ok=True)
         ports = self._take_thrift_port()
         name = self._take_name(has_thrift_port=bool(ports))
+        self._bring_up(name, program)
         if settings.pcap_folder:
             self._cleanup.enter_context(capturing_to_folder(Path(settings.pcap_folder), name=name))
-        self._bring_up(name, program)
         self._follow(name, log)
         if ports:
             self._serve(name, *ports)
