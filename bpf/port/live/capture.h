@@ -33,6 +33,9 @@ struct {
 	__uint(value_size, sizeof(struct hp_draft));
 } hp_drafts SEC(".maps");
 
+/* Read afresh each time, or clang would keep it on the stack for the whole pipeline. */
+#define hp_is_captured() HP_RARELY(HP_ONCE(hp_port.is_captured))
+
 HP_INLINE __u32 hp_wanted_bytes(void)
 {
 	const __u32 *snap_length = bpf_map_lookup_elem(&hp_snap_length, &(__u32){ 0 });
@@ -54,21 +57,23 @@ HP_INLINE struct hp_draft *hp_start_draft(__u32 direction, __u32 port, __u32 len
 	return draft;
 }
 
-/* `load` is the context's helper. Linux 6.1 sees only in this form that the count is not 0. */
+/* `load` is the context's helper. */
 #define hp_fill_draft(draft, load, context, offset) \
-	load(context, offset, (draft)->bytes, hp_pinned((draft)->kept - 1) % HP_LONGEST_FRAME + 1)
+	load(context, offset, (draft)->bytes, hp_frame_bytes((draft)->kept))
 
 __attribute__((noinline)) int hp_send_draft(__u32 direction, __u32 outcome)
 {
 	struct hp_draft *draft = bpf_map_lookup_elem(&hp_drafts, &direction);
-	__u64 kept = draft ? hp_pinned(draft->kept) : 0;
+	__u64 kept;
 
-	if (!draft || !kept || kept > HP_LONGEST_FRAME)
+	if (!draft || !draft->kept)
 		return 0;
+	kept = draft->kept;
 	draft->kept = 0;
 	draft->record.outcome = outcome;
 	if (hp_frame_is_heard() &&
-	    bpf_ringbuf_output(&hp_frame_ring, &draft->record, sizeof(draft->record) + kept, 0))
+	    bpf_ringbuf_output(&hp_frame_ring, &draft->record,
+			       sizeof(draft->record) + hp_frame_bytes(kept), 0))
 		hp_lose_event(&hp_frame_lost, HP_RING_FULL);
 	return 0;
 }
@@ -84,7 +89,7 @@ __attribute__((noinline)) int hp_capture_arrival(struct xdp_md *ctx)
 	return 0;
 }
 
-#define hp_begin(ctx) (HP_RARELY(hp_port.is_captured) && hp_capture_arrival(ctx))
+#define hp_begin(ctx) (hp_is_captured() && hp_capture_arrival(ctx))
 
 /* The packet leaves XDP by `port` with `length` bytes, or if that is 0, by no port. */
 __attribute__((noinline)) int hp_capture_end(struct xdp_md *ctx, __u32 outcome, __u32 port,

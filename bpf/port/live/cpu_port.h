@@ -22,15 +22,14 @@ HP_INLINE int hp_is_cpu_port(__u32 port)
 }
 
 /* `load` is the context's helper. This is 0 for a packet that is too long. */
-#define hp_send_packet_in(load, context, offset, length)                                   \
-	({                                                                                 \
-		void *hp_bytes = bpf_map_lookup_elem(&hp_packet_in_buffer, &(__u32){ 0 }); \
-		__u64 hp_last = hp_pinned((__u32)(length) - 1);                            \
-		int hp_fits = hp_bytes && hp_last < HP_LONGEST_FRAME;                      \
-                                                                                           \
-		if (hp_fits && hp_packet_in_is_heard() &&                                  \
-		    (load(context, offset, hp_bytes, hp_last + 1) ||                       \
-		     bpf_ringbuf_output(&hp_packet_in_ring, hp_bytes, hp_last + 1, 0)))    \
-			hp_lose_event(&hp_packet_in_lost, HP_RING_FULL);                   \
-		hp_fits;                                                                   \
+#define hp_send_packet_in(load, context, offset, length)                                           \
+	({                                                                                         \
+		void *hp_bytes = bpf_map_lookup_elem(&hp_packet_in_buffer, &(__u32){ 0 });         \
+		int hp_fits = hp_bytes && (length) - 1 < HP_LONGEST_FRAME;                         \
+                                                                                                   \
+		if (hp_fits && hp_packet_in_is_heard() &&                                          \
+		    (load(context, offset, hp_bytes, hp_frame_bytes(length)) ||                    \
+		     bpf_ringbuf_output(&hp_packet_in_ring, hp_bytes, hp_frame_bytes(length), 0))) \
+			hp_lose_event(&hp_packet_in_lost, HP_RING_FULL);                           \
+		hp_fits;                                                                           \
 	})

@@ -65,7 +65,7 @@ __attribute__((noinline)) int hp_detour(struct xdp_md *ctx, __u32 outcome, __u32
 	if (hp_is_cpu_port(port)) {
 		if (!hp_send_packet_in(bpf_xdp_load_bytes, ctx, HP_PACKET_OFFSET, length))
 			outcome = HP_OVER_MTU;
-		if (hp_port.is_captured)
+		if (hp_is_captured())
 			hp_capture_end(ctx, outcome, port, length);
 		hp_count_outcome(outcome, port);
 		return XDP_DROP;
@@ -78,7 +78,7 @@ __attribute__((noinline)) int hp_detour(struct xdp_md *ctx, __u32 outcome, __u32
 		return outcome;
 	}
 	if (hp_issue_ticket(ctx, hp_claim_slot(), port, 1)) {
-		if (hp_port.is_captured)
+		if (hp_is_captured())
 			hp_send_draft(HP_INBOUND, outcome);
 		return XDP_PASS;
 	}

@@ -126,12 +126,18 @@ HP_INLINE void hp_count_outcome(__u64 outcome, __u32 port)
 	}
 }
 
+/* For a count from 1 to HP_LONGEST_FRAME. Linux 6.1 sees those bounds only in this form. */
+HP_INLINE __u64 hp_frame_bytes(__u64 count)
+{
+	return hp_pinned(count - 1) % HP_LONGEST_FRAME + 1;
+}
+
 #include "capture.h"
 
 /* For a packet that XDP is done with. */
 HP_INLINE void hp_record_outcome(struct xdp_md *ctx, __u64 outcome, __u32 port)
 {
-	if (HP_RARELY(hp_port.is_captured))
+	if (hp_is_captured())
 		hp_capture_outcome(ctx, outcome, port);
 	hp_count_outcome(outcome, port);
 }

@@ -49,7 +49,8 @@ __attribute__((noinline)) int hp_make_runt(struct xdp_md *ctx, __u32 from, __u32
 {
 	__u64 bytes[2] = { 0 }, last = hp_pinned(length - 1);
 
-	if (last >= ETH_HLEN || bpf_xdp_load_bytes(ctx, from, bytes, last + 1) ||
+	if (last >= ETH_HLEN ||
+	    bpf_xdp_load_bytes(ctx, from, bytes, hp_pinned(last) % sizeof(bytes) + 1) ||
 	    bpf_xdp_adjust_tail(ctx, ETH_HLEN - (int)bpf_xdp_get_buff_len(ctx)) ||
 	    bpf_xdp_store_bytes(ctx, 0, bytes, ETH_HLEN))
 		return 0;
