@@ -1,5 +1,6 @@
 """Each exercise of p4lang/tutorials, with its solution in place, does what its README says."""
 
+import json
 import os
 import re
 import shutil
@@ -151,6 +152,21 @@ def test_load_balance(start, box):
 def test_multicast(start):
     """The solution's runtime file adds port 4 to the group."""
     assert "0% dropped (12/12 received)" in start("multicast")("pingall 2")
+
+
+def test_multicast_on_simple_switch_with_a_file_of_commands(box):
+    """The tutorials' other way to start a switch. As in the README, h4 is not in the group."""
+    enter(box, "multicast")
+    topology = json.loads(box.text("sig-topo/topology.json"))
+    topology["switches"] = {"s1": {"cli_input": "commands"}}
+    (box.folder / "sig-topo/topology.json").write_text(json.dumps(topology))
+    (box.folder / "commands").write_text(
+        "mc_mgrp_create 1\nmc_node_create 0 1 2 3\nmc_node_associate 1 0\n"
+    )
+    with box.mininet("hairpin bmv2 make run BMV2_SWITCH_EXE=simple_switch") as mininet:
+        eventually(lambda: "Associating node 0" in box.text("logs/s1_cli_output.log"))
+        assert "h3 -> h1 h2 X \nh4 -> X X X" in mininet("pingall 1")
+    box.await_no_switch()
 
 
 def test_qos(start, box):
