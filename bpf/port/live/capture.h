@@ -103,7 +103,8 @@ __attribute__((noinline)) int hp_capture_end(struct xdp_md *ctx, __u32 outcome, 
 	return hp_send_draft(HP_OUTBOUND, outcome);
 }
 
-__attribute__((noinline)) int hp_capture_outcome(struct xdp_md *ctx, __u32 outcome, __u32 port)
+/* In line, as the compiler leaves room on the stack for only three frames below a pipeline. */
+HP_INLINE int hp_capture_outcome(struct xdp_md *ctx, __u32 outcome, __u32 port)
 {
 	int is_sent = outcome == XDP_TX || outcome == XDP_REDIRECT ||
 		      (outcome >= HP_OUTCOME_FIB && outcome < HP_OUTCOME_STACK);

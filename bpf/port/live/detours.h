@@ -55,6 +55,17 @@ __attribute__((noinline)) __u32 hp_queue_depth(__u32 port)
 
 /* ---- In XDP */
 
+#ifdef HP_IS_SWITCH
+/* Counts and returns the outcome. It is apart from hp_detour(), whose frame must stay small. */
+__attribute__((noinline)) int hp_punt(struct xdp_md *ctx, __u32 outcome, __u32 length)
+{
+	if (!hp_send_packet_in(bpf_xdp_load_bytes, ctx, HP_PACKET_OFFSET, length))
+		outcome = HP_OVER_MTU;
+	hp_count_outcome(outcome, hp_port.cpu_port);
+	return outcome;
+}
+#endif
+
 /* Counts the packet, unless tc will, and returns XDP's verdict. `outcome` is the one if all goes
  * well. */
 __attribute__((noinline)) int hp_detour(struct xdp_md *ctx, __u32 outcome, __u32 port)
@@ -63,27 +74,24 @@ __attribute__((noinline)) int hp_detour(struct xdp_md *ctx, __u32 outcome, __u32
 	__u32 length = hp_take_true_length(ctx);
 
 	if (hp_is_cpu_port(port)) {
-		if (!hp_send_packet_in(bpf_xdp_load_bytes, ctx, HP_PACKET_OFFSET, length))
-			outcome = HP_OVER_MTU;
+		outcome = hp_punt(ctx, outcome, length);
 		if (hp_is_captured())
 			hp_capture_end(ctx, outcome, port, length);
-		hp_count_outcome(outcome, port);
 		return XDP_DROP;
 	}
 #endif
 	if (!bpf_map_lookup_elem(&hp_links, &port))
 		outcome = XDP_ABORTED;
-	if (outcome == XDP_ABORTED || hp_is_probe()) {
-		hp_record_outcome(ctx, outcome, port);
-		return outcome;
+	if (outcome != XDP_ABORTED && !hp_is_probe()) {
+		if (hp_issue_ticket(ctx, hp_claim_slot(), port, 1)) {
+			if (hp_is_captured())
+				hp_send_draft(HP_INBOUND, outcome);
+			return XDP_PASS;
+		}
+		outcome = HP_HAND_OVER_FAILED;
 	}
-	if (hp_issue_ticket(ctx, hp_claim_slot(), port, 1)) {
-		if (hp_is_captured())
-			hp_send_draft(HP_INBOUND, outcome);
-		return XDP_PASS;
-	}
-	hp_record_outcome(ctx, HP_HAND_OVER_FAILED, 0);
-	return XDP_DROP;
+	hp_record_outcome(ctx, outcome, port);
+	return outcome == HP_HAND_OVER_FAILED ? XDP_DROP : outcome;
 }
 
 #ifdef HP_IS_SWITCH

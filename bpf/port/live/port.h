@@ -169,9 +169,12 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 		return hp_finish_packet_out(ctx, outcome, port);
 #endif
 	if (__builtin_expect(outcome == XDP_REDIRECT, 1)) {
+		/* Beforehand, so that no packet has to keep its context beyond the helper. */
+		if (hp_is_captured() && bpf_map_lookup_elem(&hp_ports, &(__u32){ port }))
+			hp_capture_outcome(ctx, XDP_REDIRECT, port);
 		if (__builtin_expect(bpf_redirect_map(&hp_ports, port, XDP_ABORTED) == XDP_REDIRECT,
 				     1)) {
-			hp_record_outcome(ctx, XDP_REDIRECT, port);
+			hp_count_outcome(XDP_REDIRECT, port);
 			return XDP_REDIRECT;
 		}
 #ifdef HP_USES_QDISCS
