@@ -116,6 +116,11 @@ HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 	return verdict;
 }
 
+/* What a port does before the pipeline. */
+#ifndef hp_begin
+#define hp_begin(ctx) 0
+#endif
+
 /* flows.h looks at the packets that are handed on. */
 #define hp_notice_outcome(ctx, outcome)
 
@@ -124,8 +129,10 @@ HP_INLINE __u32 hp_verdict(__u32 verdict, __u32 output_port, __u32 *port)
 	int name(struct xdp_md *ctx)                  \
 	{                                             \
 		__u32 port = 0;                       \
-		__u32 outcome = pipeline(ctx, &port); \
+		__u32 outcome;                        \
                                                       \
+		(void)hp_begin(ctx);                  \
+		outcome = pipeline(ctx, &port);       \
 		hp_notice_outcome(ctx, outcome);      \
 		return hp_finish(ctx, outcome, port); \
 	}                                             \

@@ -118,14 +118,17 @@ static void note_counts(const struct transfer *transfer, const struct hp_held *h
 			const struct hp_entry *entry)
 {
 	struct hp_adoption *adoption = transfer->adoption;
+	const struct hp_held *new = hp_dict_find(new_entries(transfer), entry->key);
 	struct hp_counted *counted;
 
-	if (!held->counts_at || !transfer->to->counter)
+	if (!held->counts_at || !transfer->to->counter || !new)
 		return;
 	adoption->counted = hp_grow(adoption->counted, &adoption->counted_room,
 				    adoption->counted_count + 1, sizeof(*counted));
 	counted = &adoption->counted[adoption->counted_count++];
-	*counted = (struct hp_counted){ .counts_at = held->counts_at, .table = transfer->index };
+	*counted = (struct hp_counted){ .counts_at = held->counts_at,
+					.table = transfer->index,
+					.sequence = new->sequence };
 	memcpy(counted->key, entry->key, sizeof(counted->key));
 }
 
@@ -198,7 +201,7 @@ static int adopt_entry(struct transfer *transfer, const uint8_t *key, const stru
 			note_counts(transfer, held, &entry);
 		return 0;
 	}
-	if (transfer->from->has_const_entries)
+	if (transfer->from->has_const_entries || held->is_const)
 		return adopt_settings(transfer, key, held);
 	if (table->has_const_entries)
 		return hp_fail(EPERM, "its entries are now const");
@@ -207,6 +210,8 @@ static int adopt_entry(struct transfer *transfer, const uint8_t *key, const stru
 	    check_reference(transfer, &entry))
 		return -EINVAL;
 	there = hp_dict_find(new_entries(transfer), entry.key);
+	if (there && there->is_const)
+		return hp_fail(EPERM, "a const entry now has the same key");
 	if (there && !there->is_declared)
 		return hp_fail(EEXIST, "an earlier entry now has the same key");
 	if (!there && new_entries(transfer)->count >= table->size)
@@ -268,7 +273,9 @@ static void adopt_removals(struct transfer *transfer)
 	for (size_t offset = 0; (removal = hp_changes_next(&removals, &offset));)
 		if (!transfer->to->has_const_entries &&
 		    !translate(transfer, removal->bytes, 0, NULL, &entry) &&
-		    hp_dict_find(new_entries(transfer), entry.key))
+		    hp_dict_find(new_entries(transfer), entry.key) &&
+		    !hp_entry_is_const(&transfer->adoption->program->contents, transfer->index,
+				       entry.key))
 			derive(transfer, HP_REMOVE, &entry, 0);
 	free(removals.bytes);
 }

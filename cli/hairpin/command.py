@@ -14,6 +14,8 @@ from hairpin_p4.errors import CompileError, HairpinError
 from . import (
     action_profiles,
     benchmarks,
+    bmv2,
+    capture,
     cards,
     copies,
     crcs,
@@ -45,7 +47,9 @@ for part in (
     copies,
     crcs,
     events,
+    capture,
     use_cases,
+    bmv2,
     labs,
     benchmarks,
 ):

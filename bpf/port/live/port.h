@@ -126,6 +126,22 @@ HP_INLINE void hp_count_outcome(__u64 outcome, __u32 port)
 	}
 }
 
+/* For a count from 1 to HP_LONGEST_FRAME. Linux 6.1 sees those bounds only in this form. */
+HP_INLINE __u64 hp_frame_bytes(__u64 count)
+{
+	return hp_pinned(count - 1) % HP_LONGEST_FRAME + 1;
+}
+
+#include "capture.h"
+
+/* For a packet that XDP is done with. */
+HP_INLINE void hp_record_outcome(struct xdp_md *ctx, __u64 outcome, __u32 port)
+{
+	if (hp_is_captured())
+		hp_capture_outcome(ctx, outcome, port);
+	hp_count_outcome(outcome, port);
+}
+
 HP_INLINE __u64 hp_secret(void)
 {
 	return hp_port.secret;
@@ -153,6 +169,9 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 		return hp_finish_packet_out(ctx, outcome, port);
 #endif
 	if (__builtin_expect(outcome == XDP_REDIRECT, 1)) {
+		/* Beforehand, so that no packet has to keep its context beyond the helper. */
+		if (hp_is_captured() && bpf_map_lookup_elem(&hp_ports, &(__u32){ port }))
+			hp_capture_outcome(ctx, XDP_REDIRECT, port);
 		if (__builtin_expect(bpf_redirect_map(&hp_ports, port, XDP_ABORTED) == XDP_REDIRECT,
 				     1)) {
 			hp_count_outcome(XDP_REDIRECT, port);
@@ -190,6 +209,6 @@ HP_INLINE int hp_finish(struct xdp_md *ctx, __u32 pipeline_outcome, __u32 port)
 		outcome += HP_OUTCOME_STACK - HP_OUTCOME_FIB;
 		verdict = XDP_PASS;
 	}
-	hp_count_outcome(outcome, port);
+	hp_record_outcome(ctx, outcome, port);
 	return verdict;
 }

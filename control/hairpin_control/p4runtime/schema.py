@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+from zlib import crc32
 
 from hairpin_p4 import manifest as described
 from hairpin_p4.protobufs import Message, config
@@ -11,6 +12,11 @@ from .errors import Code, StatusError, invalid
 from .fields import Field, Fields, Key, Members, Number, canonical, from_json, to_json
 
 Item = TypeVar("Item")
+
+
+def topic_of(kind: str, name: str) -> int:
+    """Of an object's notes. The daemon keeps state by name, whatever becomes of the IDs."""
+    return crc32(f"{kind} {name}".encode())
 
 
 class Catalogue(Generic[Item]):
@@ -60,10 +66,10 @@ class Actions:
         data = action.parameters.read([(param.param_id, param.value) for param in call.params])
         return action.name, list(map(to_json, data))
 
-    def write(self, name: str, data: Sequence[Number]) -> Members:
-        """An Action message. It is empty if the controller's P4Info lacks the action."""
+    def write(self, name: str, data: Sequence[Number]) -> Members | None:
+        """An Action message, unless the P4Info lacks the action."""
         if not (action := self._by_name.get(name)):
-            return {}
+            return None
         params = [
             {"param_id": field.id, "value": canonical(from_json(value))}
             for field, value in zip(action.parameters.in_order, data, strict=True)
@@ -77,6 +83,10 @@ class Profile:
     name: str
     info: Message
     actions: Actions
+
+    @property
+    def topic(self) -> int:
+        return topic_of("action profile", self.name)
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,10 @@ class Table:
     follows_linux: bool
     const_priorities: Sequence[int]
     """Of const entries, from the lowest. P4Runtime numbers those from 1."""
+
+    @property
+    def topic(self) -> int:
+        return topic_of("table", self.name)
 
 
 @dataclass(frozen=True)
@@ -122,15 +136,32 @@ class ValueSet:
     action: str
 
 
+@dataclass(frozen=True)
+class Header:
+    """Of `size` bytes. `shifts` has the number of bits that follow each field."""
+
+    fields: Fields
+    shifts: Sequence[int]
+    size: int
+
+
 class Schema:
     """It lacks an object that the compiler has left out, as no packet can reach it."""
 
-    def __init__(self, p4info: Message, manifest: described.Manifest) -> None:
-        self.p4info = p4info
+    def __init__(self, p4info: Message, type_info: Message, manifest: described.Manifest) -> None:
+        """The P4Info may be a controller's, but the types must be the compiler's."""
+        self.p4info, self.type_info = p4info, type_info
         self._tables = {table["name"]: table for table in manifest["tables"]}
         self._actions = {action.preamble.id: action for action in p4info.actions}
         self._counter_units = {
             info.direct_table_id: info.spec.unit for info in p4info.direct_counters
+        }
+        self._headers = {
+            header["name"]: header["fields"] for header in manifest["controller_headers"]
+        }
+        self.digest_fields = {
+            digest["name"]: [field["name"] for field in digest["fields"]]
+            for digest in manifest["digests"]
         }
         symbols = {table["symbol"] for table in manifest["tables"]}
         self.multicasts, self.clones = "hp_multicast" in symbols, "hp_clone_sessions" in symbols
@@ -155,15 +186,19 @@ class Schema:
         self.counters = _catalogue("counter", [counter for counter in counters if counter.parts])
         self.digests = Catalogue("digest", {info.preamble.id: info for info in p4info.digests})
 
-    def header(self, name: str) -> Fields:
-        """The fields of the @controller_header of this name. A program may have none."""
-        fields = (
-            Field(field.id, field.name, field.bitwidth, position)
+    def header(self, name: str) -> Header:
+        """The @controller_header of this name. A program may have none."""
+        infos = [
+            field
             for header in self.p4info.controller_packet_metadata
             if header.preamble.name == name
-            for position, field in enumerate(header.metadata)
-        )
-        return Fields(name, fields)
+            for field in header.metadata
+        ]
+        laid_out = self._headers.get(name, ())
+        shown = [field for field in laid_out if any(info.name == field["name"] for info in infos)]
+        size = (sum(field["width"] for field in laid_out) + 7) // 8
+        shifts = [8 * size - field["offset"] - field["width"] for field in shown]
+        return Header(Fields(name, self._fields(infos, shown)), shifts, size)
 
     def _table(self, info: Message, table: described.Table) -> Table:
         name = table["name"]
@@ -192,7 +227,9 @@ class Schema:
         )
 
     def _profile(self, info: Message, profile: described.Profile) -> Profile:
-        tables = (table for table in self.p4info.tables if table.preamble.id in info.table_ids)
+        tables = (
+            table for table in self.p4info.tables if table.implementation_id == info.preamble.id
+        )
         references = [reference for table in tables for reference in table.action_refs]
         actions = self._actions_of(profile["name"], references, profile["actions"])
         return Profile(info.preamble.id, profile["name"], info, actions)
@@ -216,10 +253,11 @@ class Schema:
         self, infos: Iterable[Message], listed: Sequence[described.Field]
     ) -> Iterator[Field]:
         """A translated type's number goes to the data plane unchanged, so it has that width."""
-        by_name, new_types = {info.name: info for info in infos}, self.p4info.type_info.new_types
+        unused = list(infos)
         for position, field in enumerate(listed):
-            info = by_name[field["name"]]
-            new_type = new_types.get(info.type_name.name)
+            # Two keys can have one name.
+            info = unused.pop([info.name for info in unused].index(field["name"]))
+            new_type = self.type_info.new_types.get(info.type_name.name)
             is_string = new_type and new_type.translated_type.HasField("sdn_string")
             yield Field(info.id, info.name, 0 if is_string else field["width"], position)
 

@@ -168,9 +168,21 @@ def test_const_entries_are_numbered_as_by_p4c(primary):
     one = r'match { field_id: 1 ternary { value: "\1" mask: "\xff" } }'
     first = entry("fixed", one, call("tag", r"\1"), "priority: 2 is_const: true")
     primary.has(
-        "table_entry {}", first, entry("fixed", call("tag", r"\2"), "priority: 1 is_const: true")
+        entry("fixed"), first, entry("fixed", call("tag", r"\2"), "priority: 1 is_const: true")
     )
     primary.has(entry("fixed", one, "priority: 2"), first)
+
+
+def test_only_the_initial_entries_that_are_not_const_change(switch, primary):
+    one, two = (entry("mixed", exact(key), TAG) for key in (1, 2))
+    updates = f"MODIFY {one}", f"DELETE {one}", f"MODIFY {two}"
+    assert primary.write(*updates) == ["PERMISSION_DENIED", "PERMISSION_DENIED", "OK"]
+    kept = entry("mixed", exact(1), call("tag", r"\1"), "is_const: true")
+    primary.has(entry("mixed"), kept, two)
+    with switch.state() as state:
+        state.clear("mixed")
+    primary.has(entry("mixed"), kept)
+    assert switch.marks(probe(14, 1), probe(14, 2)) == [1, 0]
 
 
 def test_reads_filter(primary):
@@ -307,3 +319,32 @@ def test_a_batch_of_many_parts_has_each_error_in_its_place(primary):
     assert not primary.read(entry("second"))
     assert primary.write(*updates) == ["OK"] * 701 + ["ALREADY_EXISTS"] * 799
     assert len(primary.read(entry("second"))) == 701
+
+
+def test_an_update_that_is_too_large_fails_alone(primary):
+    huge = entry("first", exact(2), call("add", "a"), f'metadata: "{"x" * 900_000}"')
+    one, three = (entry("first", exact(key), call("add", "a")) for key in (1, 3))
+    assert primary.write(*(f"INSERT {text}" for text in (one, huge, three))) == [
+        "OK",
+        "RESOURCE_EXHAUSTED",
+        "OK",
+    ]
+    primary.has(entry("first"), one, three)
+
+
+def test_resetting_an_entrys_counter_leaves_the_rest_of_it(primary):
+    written = entry("routes", TEN, ROUTE, 'metadata: "mine" idle_timeout_ns: 99000000000')
+    primary.must(f"INSERT {written}", "MODIFY " + entry("routes", TEN, "counter_data {}"))
+    primary.has(entry("routes"), written)
+
+
+def test_an_entry_that_an_atomic_batch_makes_anew_counts_from_zero(switch, primary):
+    kept, renewed = entry("routes", ROUTE), entry("routes", TEN, ROUTE)
+    primary.must(f"INSERT {kept}", f"INSERT {renewed}")
+    switch.exchange(probe(1), probe(1, 0x0A000001))
+    primary.must(f"DELETE {renewed}", f"INSERT {renewed}", atomicity="DATAPLANE_ATOMIC")
+    counts = {
+        len(entity.table_entry.match): entity.table_entry.counter_data.packet_count
+        for entity in primary.read(entry("routes", "counter_data {}"))
+    }
+    assert counts == {0: 1, 1: 0}
