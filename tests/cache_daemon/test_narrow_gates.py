@@ -405,11 +405,7 @@ class Conversation:
         return True
 
 
-@pytest.mark.parametrize("back_end", BACK_ENDS)
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_rule_sets_change_what_linux_changes(twins, back_end, seed):
-    rng = random.Random(f"{back_end} {seed}")
-    before = twins.counters()
+def compare_rule_sets(twins, back_end, rng):
     for v in (4, 6, 4, 4) * (2 if back_end == "nft" else 1):
         rules = RandomRules(rng, v, back_end).text()
         transit = rng.choice([["out0"], ["out0", "out1"]])
@@ -431,6 +427,14 @@ def test_random_rule_sets_change_what_linux_changes(twins, back_end, seed):
                 twins.run(flush, silent="legacy" in back_end)
             conversations = [each for each in conversations if each.step(twins)]
         reset(twins)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_rule_sets_change_what_linux_changes(twins, seed):
+    """One rule set may rightly close everything, so the share is of them all."""
+    before = twins.counters()
+    for back_end in BACK_ENDS:
+        compare_rule_sets(twins, back_end, random.Random(f"{back_end} {seed}"))
     counted = twins.counters() - before
     fast = sum(packets for (tier, _), packets in counted.items() if tier == "xdp")
     gated = counted["stack", "firewall"] + counted["stack", "nat"]
