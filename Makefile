@@ -17,8 +17,8 @@ PACKAGES := clang-19 cmake ethtool gcc iproute2 libbpf-dev libjansson-dev libmnl
 BMV2_PACKAGES := iperf mininet psmisc
 # For the virtual card.
 VM_PACKAGES := busybox-static cpio iputils-ping kmod qemu-system-x86 xz-utils
-TEST_PACKAGES := bird2 clang-format-19 iptables ipvsadm libclang-rt-19-dev linux-perf nftables procps \
-	systemd
+TEST_PACKAGES := bird2 clang-format-19 conntrack iptables ipvsadm libclang-rt-19-dev linux-perf nftables \
+	openssl procps systemd tshark
 
 QUICK_TESTS := cache_daemon/test_packets.py p4/test_architectures.py p4/test_language.py \
 	p4/test_tables.py traffic/test_figures.py traffic/test_scenario.py
