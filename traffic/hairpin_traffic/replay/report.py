@@ -69,7 +69,7 @@ def _share_plot(offload: Offload) -> Plot:
         short = label if len(label) <= _LABEL_LETTERS else f"{label[: _LABEL_LETTERS - 1]}…"
         layers.append((short, colour, cause.by_interval))
     if rest := [cause.by_interval for cause in offload.causes[len(_CAUSES) :]]:
-        layers.append(("other reasons", _OTHERS, np.sum(rest, axis=0)))
+        layers.append(("other reasons", _OTHERS, np.sum(rest, axis=0).tolist()))
 
     bottom, handles = np.zeros(len(packets)), list[Artist]()
     for _, colour, counts in layers:
