@@ -92,6 +92,11 @@ static void on_route(struct mirror *mirror, const struct nlmsghdr *message)
 		mirror->is_ipv6_disturbed |= route.prefix.address.family == IPV6;
 	else
 		siblings_remember(mirror, &route);
+	/* A translated flow of this machine's own may now be one that is forwarded. */
+	if (route.type == RTN_LOCAL) {
+		mirror->netfilter.address_changes++;
+		mirror->needs_survey |= mirror->survey.has_firewall;
+	}
 	if (mirror->needs_dump & ONLY(route.prefix.address.family))
 		return;
 	if (message->nlmsg_type == RTM_NEWROUTE) {

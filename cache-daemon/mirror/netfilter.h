@@ -42,7 +42,7 @@ struct netfilter {
 	uint64_t digest;
 
 	struct impact leftovers; /* translated flows */
-	uint64_t leftovers_digest;
+	uint64_t leftovers_digest, address_changes;
 	int64_t leftovers_due; /* milliseconds */
 
 	struct hp_dict rows[FAMILIES]; /* that are in the gates tables */

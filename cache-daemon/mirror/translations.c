@@ -141,8 +141,11 @@ void translations_check(struct mirror *mirror)
 	const bool *has_nat = mirror->survey.has_nat;
 	struct region *leftovers = netfilter->leftovers.regions;
 	/* A rule may have come and gone, so any commit counts, even if the rules are the same. */
-	uint64_t causes[] = { netfilter->digest,  netfilter->generation, mirror->counts.dumps,
-			      mirror->needs_dump, has_nat[IPV4],	 has_nat[IPV6] };
+	uint64_t causes[] = {
+		netfilter->digest,    netfilter->generation, netfilter->address_changes,
+		mirror->counts.dumps, mirror->needs_dump,    has_nat[IPV4],
+		has_nat[IPV6],
+	};
 	uint64_t digest = hp_hash_bytes(0, causes, sizeof(causes));
 	bool is_urgent = digest != netfilter->leftovers_digest;
 	bool may_differ =

@@ -233,6 +233,25 @@ def test_replies_and_errors_are_translated_even_when_the_rule_has_gone(twins):
     twins.check(udp(4), "xdp")
 
 
+@both_families
+def test_a_translated_flow_of_the_router_counts_once_its_address_has_gone(twins, v):
+    own, family = {4: ("198.51.100.8", "ip"), 6: ("2001:db8:8::8", "ip6")}[v]
+    host = address(v, "in0", 3)
+    twins.ip(f"address add {own} dev lo")
+    twins.run(chain(f"{family} daddr {own} dnat {family} to {FAR[v]};", "prerouting", "nat"))
+    twins.run(KEEP_CONNTRACK)
+    twins.check(udp(v, src=host, dst=own), "stack", to=DEFAULT)
+    # The reply's tuple is no concern of the fast path either.
+    twins.ip(f"route add local {FAR[v]} dev lo")
+    twins.run("nft flush chain inet t prerouting")
+    assert twins.gates() == set()
+
+    twins.ip(f"address delete {own} dev lo")
+    twins.ip(f"route delete local {FAR[v]} dev lo")
+    (output,) = twins.check(udp(v, src=host, dst=own), "stack", "nat", to=DEFAULT)
+    assert Ether(output.data).payload.dst == FAR[v]
+
+
 def test_status_and_explain_say_what_a_gate_is_closed_for(twins):
     twins.run(chain(f"iif in0 ip daddr {FAR_PREFIX[4]} drop;"))
     line = f"IPv4 to {FAR_PREFIX[4]} in by in0: nftables chain forward in table t"
