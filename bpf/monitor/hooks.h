@@ -47,13 +47,11 @@ int BPF_PROG(has_rx_handler, int ifindex)
 	return !device || BPF_CORE_READ(device, rx_handler);
 }
 
-/* A BPF link says which hook it is on, but not in which namespace. */
-SEC("raw_tp")
-int BPF_PROG(has_netfilter_program, int is_ipv6, __u32 hook)
+/* The registrations on one of netfilter's hooks. Returns how many there are. */
+HP_INLINE __u32 find_hook_ops(int is_ipv6, __u32 hook, const void **all_ops)
 {
 	struct net *net = current_namespace();
 	struct nf_hook_entries *entries;
-	const void *all_ops;
 	__u32 count;
 
 	if (!bpf_core_field_exists(net->nf))
@@ -61,8 +59,18 @@ int BPF_PROG(has_netfilter_program, int is_ipv6, __u32 hook)
 	entries = is_ipv6 ? pointer_at(&net->nf.hooks_ipv6, hook) :
 			    pointer_at(&net->nf.hooks_ipv4, hook);
 	count = BPF_CORE_READ(entries, num_hook_entries);
-	all_ops = (void *)entries + bpf_core_field_offset(struct nf_hook_entries, hooks) +
-		  count * bpf_core_type_size(struct nf_hook_entry);
+	*all_ops = (void *)entries + bpf_core_field_offset(struct nf_hook_entries, hooks) +
+		   count * bpf_core_type_size(struct nf_hook_entry);
+	return count;
+}
+
+/* A BPF link says which hook it is on, but not in which namespace. */
+SEC("raw_tp")
+int BPF_PROG(has_netfilter_program, int is_ipv6, __u32 hook)
+{
+	const void *all_ops = NULL;
+	__u32 count = find_hook_ops(is_ipv6, hook, &all_ops);
+
 	for (__u32 i = 0; i < count && i < LONGEST_LIST; i++) {
 		struct nf_hook_ops *ops = pointer_at(all_ops, i);
 
@@ -70,4 +78,21 @@ int BPF_PROG(has_netfilter_program, int is_ipv6, __u32 hook)
 			return 1;
 	}
 	return count > LONGEST_LIST;
+}
+
+/* Conntrack leaves the hooks with the last rule that needs it, and keeps its entries. */
+SEC("raw_tp")
+int BPF_PROG(lacks_conntrack, int is_ipv6)
+{
+	const void *all_ops = NULL;
+	__u32 count = find_hook_ops(is_ipv6, NF_INET_PRE_ROUTING, &all_ops);
+
+	for (__u32 i = 0; i < count && i < LONGEST_LIST; i++) {
+		struct nf_hook_ops *ops = pointer_at(all_ops, i);
+
+		if (BPF_CORE_READ_BITFIELD_PROBED(ops, hook_ops_type) == NF_HOOK_OP_UNDEFINED &&
+		    BPF_CORE_READ(ops, priority) == NF_IP_PRI_CONNTRACK)
+			return 0;
+	}
+	return 1;
 }

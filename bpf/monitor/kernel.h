@@ -21,10 +21,14 @@ struct nf_hook_entries {
 	struct nf_hook_entry hooks[];
 };
 
-enum nf_hook_ops_type { NF_HOOK_OP_BPF = 2 };
+enum nf_hook_ops_type { NF_HOOK_OP_UNDEFINED, NF_HOOK_OP_BPF = 2 };
+
+#define NF_INET_PRE_ROUTING 0
+#define NF_IP_PRI_CONNTRACK (-200) /* IPv6's too */
 
 struct nf_hook_ops {
 	enum nf_hook_ops_type hook_ops_type : 8;
+	int priority;
 };
 
 struct netns_nf {

@@ -6,8 +6,12 @@
 
 enum refusal connection_judge(const struct flows *flows, const struct connection *connection)
 {
-	/* Without a NAT chain, Linux stops translating what conntrack still has as translated. */
-	if (connection->status & IPS_NAT_MASK && !flows->has_nat[family_of(connection->keys)])
+	enum family family = family_of(connection->keys);
+
+	/* An entry outlasts the hooks that track its packets, and those that translate them. */
+	if (!flows->is_tracked[family])
+		return REFUSED_untracked;
+	if (connection->status & IPS_NAT_MASK && !flows->has_nat[family])
 		return REFUSED_special;
 	if (connection->is_special)
 		return REFUSED_special;

@@ -94,8 +94,8 @@ struct flows {
 	struct mnl_socket *requests, *events;
 
 	bool takes_established, has_flowtable, needs_flowtables, is_listening;
-	bool may_take; /* in this turn */
-	bool has_nat[FAMILIES];
+	bool may_take;				      /* in this turn */
+	bool is_tracked[FAMILIES], has_nat[FAMILIES]; /* as of the last survey */
 
 	/* By number. `due` is the tick of the next visit, or 0 where there is no flow. */
 	struct flow *all;

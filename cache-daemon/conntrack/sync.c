@@ -30,7 +30,8 @@
 
 static void suspend_all(struct flows *flows)
 {
-	for_each_flow(number, flows) flow_suspend(flows, number);
+	for_each_flow(number, flows)
+		flow_suspend(flows, number);
 }
 
 static void note_flowtable(HP_UNUSED const struct nlmsghdr *message, void *has_flowtable)
@@ -61,8 +62,9 @@ static void handle_event(struct flows *flows, const struct nlmsghdr *message)
 		break;
 	case NFT_MESSAGE(NFT_MSG_DELFLOWTABLE):
 	case FLOWTABLE_DESTROYED:
-		for_each_flow(number, flows) if (is_in_flowtable(&flows->all[number].connection))
-			flow_suspend(flows, number);
+		for_each_flow(number, flows)
+			if (is_in_flowtable(&flows->all[number].connection))
+				flow_suspend(flows, number);
 		/* fall through */
 	case NFT_MESSAGE(NFT_MSG_NEWFLOWTABLE):
 		flows->needs_flowtables = true;
@@ -131,14 +133,18 @@ static void follow_ways(struct flows *flows, bool is_new_tick)
 
 /* ---- The mirror */
 
-static void follow_nat(struct flows *flows, enum family family)
+static void follow_hooks(struct flows *flows, enum family family)
 {
-	bool had_nat = flows->has_nat[family];
+	const struct survey *survey = &flows->mirror->survey;
+	bool has_lost_one = flows->is_tracked[family] > survey->tracks_connections[family] ||
+			    flows->has_nat[family] > survey->has_nat[family];
 
-	flows->has_nat[family] = flows->mirror->survey.has_nat[family];
-	if (had_nat && !flows->has_nat[family])
-		for_each_flow(number,
-			      flows) if (connection_judge(flows, &flows->all[number].connection))
+	flows->is_tracked[family] = survey->tracks_connections[family];
+	flows->has_nat[family] = survey->has_nat[family];
+	if (!has_lost_one)
+		return;
+	for_each_flow(number, flows)
+		if (connection_judge(flows, &flows->all[number].connection))
 			flow_suspend(flows, number);
 }
 
@@ -149,9 +155,10 @@ static void follow_links(struct flows *flows)
 		if (!link->ifindex || flow_link_is_current(flows, link))
 			continue;
 		link->ifindex = 0;
-		for_each_flow(number, flows) if (flows->all[number].links[ORIGINAL] == link->id ||
-						 flows->all[number].links[REPLY] == link->id)
-			flow_suspend(flows, number);
+		for_each_flow(number, flows)
+			if (flows->all[number].links[ORIGINAL] == link->id ||
+			    flows->all[number].links[REPLY] == link->id)
+				flow_suspend(flows, number);
 	}
 }
 
@@ -176,7 +183,8 @@ static bool read_reports(struct flows *flows, bool is_caught_up)
 	bool is_empty;
 
 	flows->may_take = is_caught_up && flows->is_listening && !flows->is_behind &&
-			  !flows->mirror->behind && flows->mirror->survey.has_firewall;
+			  !flows->mirror->behind &&
+			  (flows->is_tracked[IPV4] || flows->is_tracked[IPV6]);
 	flows->deadline = hp_step_deadline();
 	is_empty = ring_buffer__consume(flows->reports) >= 0;
 	flows->shared->wants_offers = flows->may_take && flows->patience;
@@ -209,7 +217,7 @@ int flows_work(struct flows *flows)
 	is_caught_up = catch_up(flows, now);
 	follow_ways(flows, is_new_tick);
 	for_each_family(family)
-		follow_nat(flows, family);
+		follow_hooks(flows, family);
 	follow_links(flows);
 	if (flows->is_behind)
 		flows->mirror->cards.switch_off(flows->mirror->cards.context);

@@ -78,8 +78,8 @@ struct survey {
 	uint64_t digest;		/* of the closures */
 	struct answer closed[FAMILIES]; /* for all interfaces; NO_REASON if open */
 	bool has_firewall;		/* of any kind, so connections may be tracked */
-	bool has_nat[FAMILIES]; /* a chain, even an empty one: Linux translates the flows it knows
-				 */
+	bool tracks_connections[FAMILIES];
+	bool has_nat[FAMILIES]; /* any chain: even with an empty one, old flows are translated */
 	bool has_silent_nat;	/* whose rules change without an event */
 	bool rules_defeat_helper[FAMILIES];
 	bool validates_sources;

@@ -96,6 +96,9 @@ int survey_netfilter(struct mirror *mirror)
 		return err;
 	iptables_read(mirror, &polled);
 	read_programs(mirror, &polled);
+	for_each_family(family)
+		mirror->survey.tracks_connections[family] =
+			!monitor_lacks_conntrack(mirror->ports->monitor, family);
 	zones_find(mirror, rulesets);
 	find_impacts(mirror, rulesets);
 	ruleset_clear(&polled);

@@ -166,6 +166,11 @@ bool monitor_has_netfilter_program(const struct monitor *monitor, enum family fa
 	return ask(monitor, "has_netfilter_program", family == IPV6, hook);
 }
 
+bool monitor_lacks_conntrack(const struct monitor *monitor, enum family family)
+{
+	return ask(monitor, "lacks_conntrack", family == IPV6, 0);
+}
+
 struct hp_queues monitor_find_queues(const struct monitor *monitor, uint32_t ifindex)
 {
 	struct hp_queues queues = { 0 };

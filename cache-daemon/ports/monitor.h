@@ -25,6 +25,7 @@ void monitor_correct(const struct monitor *monitor, uint32_t position,
 /* These answer yes if they cannot tell. `hook` is one of NF_INET_*. */
 bool monitor_has_rx_handler(const struct monitor *monitor, uint32_t ifindex);
 bool monitor_has_netfilter_program(const struct monitor *monitor, enum family family, int hook);
+bool monitor_lacks_conntrack(const struct monitor *monitor, enum family family);
 
 /* It has a count of 0 if the device is gone. */
 struct hp_queues monitor_find_queues(const struct monitor *monitor, uint32_t ifindex);

@@ -287,6 +287,26 @@ def test_a_masqueraded_flow_ends_with_its_route_and_with_its_chains(own):
     assert kept.tier(OUT) == FAST and not flows_of(own)["held"]
 
 
+@pytest.mark.parametrize("version", [4, 6])
+def test_a_flow_ends_when_no_rule_needs_conntrack(own, version):
+    """Linux then tracks and translates nothing, though the entry and a NAT chain are left."""
+    start(own)
+    conversation = Conversation(own, version, "udp", 1000).speed_up()
+    nft(own, "flush table inet gateway")
+
+    def has_ended():
+        """Linux frees the rules some time after their event, and says nothing then."""
+        own.run(silent=True)
+        return flows_of(own)["ended"]["changed"]
+
+    eventually(has_ended)
+    nft(own, "chain inet gateway forward { policy accept; }")
+    packet = conversation.packet(OUT)
+    (output,) = own.check(packet, "stack", "nat")
+    assert Ether(output.data).payload.src == packet.payload.src
+    assert conversation.state() == "untracked"
+
+
 def test_linux_forwards_after_a_full_table_lost_events_and_a_dead_daemon(own, p4_file):
     small = p4_file("#define FLOW_ENTRIES4 16\n#define FLOW_ENTRIES6 2\n#include <gateway.p4>\n")
     status = start(own, program=small, event_buffer_bytes=1)
