@@ -105,8 +105,8 @@ def first_matches(rules: Rules, flows: Flows) -> Answers:
     sides, counts = (stops - starts).argmin(axis=0), (stops - starts).min(axis=0)
 
     answers = np.full(len(flows), MISS, np.uint32)
-    for index in np.flatnonzero(counts).tolist():
-        side = sides[index]
+    for index in np.flatnonzero(counts):
+        side = int(sides[index])
         candidates = orders[side, starts[side, index] : stops[side, index]]
         if len(candidates := candidates[answers[candidates] == MISS]):
             answers[candidates[matches(rules[index], flows[candidates])]] = index + 1
