@@ -105,8 +105,7 @@ static void close_by_rows(struct mirror *mirror, enum family family, const struc
 {
 	struct survey *survey = &mirror->survey;
 
-	for_each_box(box, &impact->regions[family])
-	{
+	for_each_box(box, &impact->regions[family]) {
 		if (survey->gate_rows[family].count <= MOST_ROWS)
 			want_rows(mirror, family, box, impact->reason);
 		survey->gated[family] = zones_in_either(survey->gated[family], box->links[INGRESS]);
@@ -128,8 +127,7 @@ static bool close_by_links(struct mirror *mirror, enum family family, const stru
 {
 	struct zone_set closed[DIRECTIONS] = { 0 };
 
-	for_each_box(box, &impact->regions[family])
-	{
+	for_each_box(box, &impact->regions[family]) {
 		bool has_ingress = mirror->roles.interfaces.table &&
 				   !has_all_links(mirror, box->links[INGRESS]);
 		enum direction direction = has_ingress ? INGRESS : EGRESS;

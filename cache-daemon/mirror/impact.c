@@ -144,7 +144,9 @@ static bool subtract(struct walk *walk, struct region *region, const struct regi
 
 static void unite(struct walk *walk, struct region *region, const struct region *other)
 {
-	for_each_box(box, other) if (spend(walk, region->count, 0)) region_absorb(region, box);
+	for_each_box(box, other)
+		if (spend(walk, region->count, 0))
+			region_absorb(region, box);
 }
 
 static void run_test(struct walk *walk, struct match *match, const struct step *step)
@@ -180,14 +182,16 @@ static bool can_add(struct walk *walk)
 
 static void act_on_connections(struct walk *walk, const struct region *region)
 {
-	for_each_box(box, region) if (can_add(walk))
-		impact_add_connections(walk->impact, walk->zones, walk->base->family, *box);
+	for_each_box(box, region)
+		if (can_add(walk))
+			impact_add_connections(walk->impact, walk->zones, walk->base->family, *box);
 }
 
 static void act_on_packets(struct walk *walk, const struct region *region)
 {
-	for_each_box(box, region) if (can_add(walk))
-		add_box(walk->impact, walk->zones, walk->base->family, *box);
+	for_each_box(box, region)
+		if (can_add(walk))
+			add_box(walk->impact, walk->zones, walk->base->family, *box);
 }
 
 /* An error may be about any protocol, and about any host behind the router that sent it. */
@@ -195,8 +199,7 @@ static void act_on_subjects_of_errors(struct walk *walk, const struct region *re
 {
 	uint8_t icmp = walk->base->family == IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
 
-	for_each_box(box, region)
-	{
+	for_each_box(box, region) {
 		struct box subject = *box;
 
 		if ((icmp & box->pattern.mask.protocol) != box->pattern.value.protocol ||
@@ -222,8 +225,7 @@ static void act(struct walk *walk, struct region *region)
 /* Replies are to the translated packet, and so match neither the rule nor its reverse. */
 static void act_on_replies(struct walk *walk, const struct region *region, const struct step *step)
 {
-	for_each_box(box, region)
-	{
+	for_each_box(box, region) {
 		struct box translated = step->kind == TRANSLATE_SRC ? *box : reversed(*box);
 
 		set_source(&translated, &walk->ruleset->patterns[step->first]);

@@ -71,7 +71,9 @@ void region_append(struct region *region, const struct box *box)
 
 bool region_has_box(const struct region *region, const struct box *box)
 {
-	for_each_box(known, region) if (box_contains(known, box)) return true;
+	for_each_box(known, region)
+		if (box_contains(known, box))
+			return true;
 	return false;
 }
 
@@ -81,7 +83,9 @@ void region_absorb(struct region *region, const struct box *box)
 
 	if (region_has_box(region, box))
 		return;
-	for_each_box(known, region) if (!box_contains(box, known)) region->boxes[kept++] = *known;
+	for_each_box(known, region)
+		if (!box_contains(box, known))
+			region->boxes[kept++] = *known;
 	region->count = kept;
 	region_append(region, box);
 }
@@ -90,7 +94,8 @@ struct region region_copy(const struct region *region)
 {
 	struct region copy = { 0 };
 
-	for_each_box(box, region) region_append(&copy, box);
+	for_each_box(box, region)
+		region_append(&copy, box);
 	return copy;
 }
 
@@ -115,10 +120,8 @@ bool region_narrow(struct region *region, const struct region *other, size_t mos
 {
 	struct region result = { 0 };
 
-	for_each_box(box, region)
-	{
-		for_each_box(its, other)
-		{
+	for_each_box(box, region) {
+		for_each_box(its, other) {
 			struct box common = *box;
 
 			if (result.count <= most && box_narrow(&common, its))
@@ -166,15 +169,15 @@ bool region_subtract(struct region *region, const struct region *other, size_t m
 {
 	struct region result = region_copy(region);
 
-	for_each_box(hole, other)
-	{
+	for_each_box(hole, other) {
 		struct region before = result;
 
 		if (result.count > most)
 			break;
 		result = (struct region){ 0 };
-		for_each_box(box, &before) if (result.count <= most)
-			append_difference(&result, *box, hole);
+		for_each_box(box, &before)
+			if (result.count <= most)
+				append_difference(&result, *box, hole);
 		region_clear(&before);
 	}
 	return replace_if_small(region, &result, most);

@@ -117,8 +117,9 @@ json_t *impact_describe(const struct mirror *mirror, const struct impact *impact
 		const struct region *region = &impact->regions[family];
 
 		is_on_all &= !region->count || region_has_box(region, &forwarded);
-		for_each_box(box, region) if (count++ < MOST_PHRASES)
-			json_array_append_new(phrases, describe_box(mirror, family, box));
+		for_each_box(box, region)
+			if (count++ < MOST_PHRASES)
+				json_array_append_new(phrases, describe_box(mirror, family, box));
 	}
 	if (count > MOST_PHRASES)
 		json_array_append_new(phrases,
