@@ -54,7 +54,7 @@ CacheSize = Annotated[
 Messages = Annotated[
     int,
     typer.Option(
-        min=HP_LEAST_BUDGET, max=1_000_000, help="The most that cards are sent in a second."
+        min=HP_LEAST_BUDGET, max=1_000_000, help="The most control messages a second for cards."
     ),
 ]
 

@@ -73,7 +73,7 @@ def up(
     ] = False,
     trust: Annotated[
         list[str] | None,
-        typer.Option(metavar="IFACE", help="Use this port although Hairpin cannot make it fit."),
+        typer.Option(metavar="IFACE", help="Use this port although its offloads cannot be set."),
     ] = None,
     bypass_from: Annotated[
         list[str] | None, typer.Option(metavar="PREFIX", help="Leave these sources to the stack.")

@@ -103,7 +103,7 @@ def study(
     ] = Path(),
     as_json: Json = False,
 ) -> None:
-    """Simulate a card's cache: its share and its updates against its size, beside its rivals.
+    """Simulate a card's cache: its hits and updates for each size, beside other policies.
 
     Example: sudo hairpin study --program kv.p4 --entries kv.txt --pcap trace.pcap -o results
     """

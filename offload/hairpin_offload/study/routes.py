@@ -56,7 +56,7 @@ def study(
     if not (counted := int(is_routed[first:].sum())):
         raise HairpinError("the table has no route for any packet in the second half of the trace")
 
-    progress("Running its rivals")
+    progress("Running the other policies")
     is_ipv6 = trace.destinations["is_ipv6"].astype(bool)[trace.packets]
     families = [is_routed & ~is_ipv6, is_routed & is_ipv6]
     outcomes = {"hairpin": ours}
