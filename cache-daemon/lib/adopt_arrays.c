@@ -29,13 +29,12 @@ static struct bpf_map_info info_of(int map)
 static bool share(const struct hp_program *program, const char *symbol, int old_map)
 {
 	int map = hp_program_map(program, symbol);
-	struct bpf_map_info old = info_of(old_map), new = info_of(map);
+	struct bpf_map_info old = info_of(old_map), own = info_of(map);
 
 	/* bpf_map__reuse_fd() would also give it the old name. */
-	return old.id && old.type == new.type &&old.value_size ==
-				 new.value_size &&old.max_entries ==
-				 new.max_entries &&old.map_flags ==
-				 new.map_flags &&dup3(old_map, map, O_CLOEXEC) >= 0;
+	return old.id && old.type == own.type && old.value_size == own.value_size &&
+	       old.max_entries == own.max_entries && old.map_flags == own.map_flags &&
+	       dup3(old_map, map, O_CLOEXEC) >= 0;
 }
 
 static bool is_same_text(const char *a, const char *b)

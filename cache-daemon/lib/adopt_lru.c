@@ -64,17 +64,17 @@ static long copy_entries(int from, int to, const struct bpf_map_info *shape)
 
 static void adopt_map(struct hp_adoption *adoption, const char *name, int old_map, int map)
 {
-	struct bpf_map_info old = shape_of(old_map), new = shape_of(map);
+	struct bpf_map_info old = shape_of(old_map), own = shape_of(map);
 	long copied = -ENOENT;
 
-	if (old.id && old.key_size == new.key_size &&old.value_size == new.value_size) {
-		if (old.max_entries == new.max_entries && dup3(old_map, map, O_CLOEXEC) >= 0)
+	if (old.id && old.key_size == own.key_size && old.value_size == own.value_size) {
+		if (old.max_entries == own.max_entries && dup3(old_map, map, O_CLOEXEC) >= 0)
 			return;
 		copied = copy_entries(old_map, map, &old);
 	}
 	if (copied < 0)
 		hp_adoption_lose(adoption, "%s was not kept: its entries could not be read", name);
-	else if (copied > new.max_entries)
+	else if (copied > own.max_entries)
 		hp_adoption_lose(adoption, "%s lost some of its %ld entries: they no longer fit",
 				 name, copied);
 }

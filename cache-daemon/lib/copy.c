@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "crcs.h"
-
 #define CONFIG_SECTION ".rodata.hp_port"
 #define TRACE_SECTION ".data.hp_trace"
 #define OUTCOMES_MAP "hp_own_outcomes"
@@ -126,8 +124,10 @@ static struct hp_copy *keep(const struct bpf_object *object)
 		struct bpf_map_info info = { 0 };
 		uint32_t size = sizeof(info);
 
-		if (!hp_map_is_shared(object, map) &&
-		    !bpf_obj_get_info_by_fd(bpf_map__fd(map), &info, &size))
+		/* Even a map that the code never reads is to outlive the daemon. */
+		if (hp_map_is_shared(object, map))
+			bpf_prog_bind_map(copy->code, bpf_map__fd(map), NULL);
+		else if (!bpf_obj_get_info_by_fd(bpf_map__fd(map), &info, &size))
 			json_object_set_new(copy->own_maps, bpf_map__name(map),
 					    json_integer(info.id));
 	}
@@ -143,8 +143,6 @@ struct hp_copy *hp_copy_load(const struct hp_program *program, const struct hp_p
 	if (object && !(config && configure(object, config)) &&
 	    !share_maps(program, object, predecessor) && !load_code(object))
 		copy = keep(object);
-	if (copy)
-		hp_crcs_bind(program, copy->code);
 	bpf_object__close(object);
 	return copy;
 }

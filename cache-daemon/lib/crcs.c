@@ -142,15 +142,6 @@ void hp_crcs_derive(struct hp_program *program)
 		hp_crc_derive(program, array);
 }
 
-void hp_crcs_bind(const struct hp_program *program, int code)
-{
-	const struct hp_schema *schema = &program->contents.schema;
-
-	for_each_crc(array, schema)
-		bpf_prog_bind_map(code, hp_program_map(program, schema->arrays[array].symbol),
-				  NULL);
-}
-
 json_t *hp_crcs_describe(const struct hp_program *program)
 {
 	json_t *crcs = json_array();

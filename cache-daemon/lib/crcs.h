@@ -20,8 +20,5 @@ void hp_crc_derive(struct hp_program *program, size_t array);
 /* The same for all such arrays. It also fills the tables of the fixed crc16 and crc32. */
 void hp_crcs_derive(struct hp_program *program);
 
-/* Make loaded code hold the arrays, which it never reads, so that they outlive the daemon. */
-void hp_crcs_bind(const struct hp_program *program, int code);
-
 /* The result of the method crcs. */
 json_t *hp_crcs_describe(const struct hp_program *program);

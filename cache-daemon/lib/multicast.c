@@ -319,7 +319,7 @@ static int change_node(struct hp_plan *plan, uint32_t handle, const struct node 
 {
 	for (uint32_t port = 0; port < HP_GROUP_PORTS; port++) {
 		bool was_in = old->group && isset(old->ports.bits, port);
-		bool is_in = new->group &&isset(new->ports.bits, port);
+		bool is_in = isset(new->ports.bits, port) && new->group;
 
 		if (was_in && !is_in)
 			leave(plan, old->group, (struct hp_replica){ port, old->replica_id });

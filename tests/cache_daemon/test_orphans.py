@@ -8,6 +8,7 @@ import socket
 import pytest
 from support.commands import eventually, hairpin, kill_daemon
 from support.plain_veths import CROSSOVER, HUB, PORTS, plain_lab
+from support.programs import v1model
 from support.stand_ins import compile_bpf
 from support.traffic import flood
 from support.twins import hop, udp
@@ -38,6 +39,17 @@ def test_a_switch_goes_on_switching(lab, p4_file, text):
         lab.add_hub_group()
     kill_daemon(status)
     lab.transfer(2_000_000)
+
+
+def test_a_register_that_no_code_uses_is_kept(lab, p4_file):
+    program = p4_file(v1model(locals="register<bit<8>>(4) spare;"))
+    status = lab.up(program=program)
+    with lab.router.entered():
+        running().set_register("spare", {2: 7})
+    kill_daemon(status)
+    assert lab.up(program=program)["not_kept"] == []
+    with lab.router.entered():
+        assert running().register("spare", 2) == 7
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
@@ -102,8 +114,8 @@ def test_status_and_down_need_no_daemon(lab, p4_file):
         return hairpin(*words, inside=lab.router, **options)
 
     before = lab.features()
-    alive = lab.up(["3@in0", "4@out0"], program=p4_file(CROSSOVER))
-    kill_daemon(alive)
+    lab.up(["3@in0", "4@out0"], program=p4_file(CROSSOVER))
+    kill_daemon(alive := json.loads(command("status", "--json").stdout))
     lines = command("status", as_user=True).stdout.splitlines()
     assert lines == [
         "test: at work without its daemon; run hairpin up again",
