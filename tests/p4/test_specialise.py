@@ -29,6 +29,41 @@ def test_many_ways_that_all_reject_are_not_copied(load):
     assert [loaded.run(bytes([a, 0, 0, 0])).outcome for a in (1, 2)] == ["pass", "aborted"]
 
 
+OPTIONAL_HEADER = {
+    "headers": "h_t h; h_t g;",
+    "parser": """state start { packet.extract(hdr.h);
+            transition select(hdr.h.a) { 1: more; default: accept; } }
+        state more { packet.extract(hdr.g); transition accept; }""",
+}
+
+
+def test_a_variable_that_holds_a_validity_is_as_good_as_the_validity(p4_file, monkeypatch):
+    """Or the parser would load the field, and a register would be taken until its use."""
+    monkeypatch.setattr(specialise, "MAX_COPIES", 0)
+    apply = "bool lacks = !hdr.g.isValid(); hdr.h.b = lacks ? 0 : hdr.g.c;"
+    text = show_phase(p4_file(program(apply, **OPTIONAL_HEADER)), Phase.EMIT)
+    parser, control = text.split("/* control C */")
+    assert "->c)" in control and "->c)" not in parser
+
+
+@pytest.mark.parametrize(
+    ("change", "answers"),
+    [
+        ("", [0, 0, 1, 1]),
+        ("hdr.g.setInvalid();", [0, 0, 1, 1]),
+        ("if (hdr.h.c == 1) hdr.g = { 0, 0, 0, 0 };", [0, 0, 1, 1]),
+        ("if (hdr.h.c == 1) has = !has;", [0, 1, 1, 0]),
+        ("if (hdr.h.c == 1) has = hdr.h.isValid();", [0, 1, 1, 1]),
+    ],
+)
+def test_such_a_variable_keeps_its_own_value(load, monkeypatch, change, answers):
+    monkeypatch.setattr(specialise, "MAX_COPIES", 0)
+    apply = f"bool has = hdr.g.isValid(); {change} hdr.h.b = has ? 8w1 : 8w0;"
+    loaded = load(program(apply, **OPTIONAL_HEADER))
+    packets = [bytes([a, 9, c]) + bytes(20) for a in (0, 1) for c in (0, 1)]
+    assert [loaded.run(packet).packet[1] for packet in packets] == answers
+
+
 @pytest.mark.parametrize("name", ["router", "filtered_router"])
 def test_the_copies_change_no_result(name, monkeypatch):
     rng, traffic = random.Random(1), Traffic()

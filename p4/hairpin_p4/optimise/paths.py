@@ -21,6 +21,7 @@ from ..ir.expressions import (
     Const,
     Expression,
     Kind,
+    Op,
     Position,
     Read,
     Var,
@@ -40,6 +41,8 @@ class Path:
         self._shape: dict[Var, Fact] = {PACKET: _place(0)}
         # The assignments of packet bytes, by id, whose values a variable may still hold.
         self.loads: dict[Var, frozenset[int]] = {}
+        # The variables that hold a test of validity, which would still have the same result.
+        self.tests: dict[Var, Expression] = {}
         # Shared by all copies. It spares a search whenever a cursor moves.
         self._read_through: set[Var] = set()
 
@@ -75,7 +78,15 @@ class Path:
             self._shape[variable] = fact if isinstance(fact, Advance) else None
         elif variable.kind is Kind.VALIDITY:
             self._shape[variable] = fact if isinstance(fact, Const) else None
+            self.tests = {
+                holder: test
+                for holder, test in self.tests.items()
+                if variable not in build.variables(test)
+            }
         else:
+            self.tests.pop(variable, None)
+            if value and _tests_validity(value):
+                self.tests[variable] = value
             self._facts[variable] = fact if isinstance(fact, Const | Read) else None
             if isinstance(fact, Read):
                 self._read_through.add(fact.pointer)
@@ -91,6 +102,7 @@ class Path:
         for variable in list(filter(is_dead, self._facts)):
             del self._facts[variable]
             self.loads.pop(variable, None)
+            self.tests.pop(variable, None)
 
     def forget_places(self) -> None:
         self.forget_reads()
@@ -109,6 +121,7 @@ class Path:
         twin = Path()
         twin._facts, twin._shape = self._facts.copy(), self._shape.copy()
         twin.loads, twin._read_through = self.loads.copy(), self._read_through
+        twin.tests = self.tests.copy()
         return twin
 
     def shape(self) -> frozenset[tuple[Var, Fact]]:
@@ -120,6 +133,7 @@ class Path:
 
     def absorb(self, other: Path) -> None:
         """Keep what is true on both paths."""
+        self.tests = dict(self.tests.items() & other.tests.items())
         for variable, loads in other.loads.items():
             self.loads[variable] = loads | self.loads.get(variable, loads)
         for mine, theirs in ((self._facts, other._facts), (self._shape, other._shape)):
@@ -170,6 +184,18 @@ def split(paths: list[Path], condition: Expression) -> tuple[list[Path], list[Pa
 def agreed(paths: list[Path], variable: Var) -> Fact:
     first, *others = (path[variable] for path in paths)
     return first if all(other == first for other in others) else None
+
+
+def agreed_test(paths: list[Path], variable: Var) -> Expression | None:
+    """The test of validity that a variable stands for on all paths."""
+    first, *others = (path.tests.get(variable) for path in paths)
+    return first if all(other == first for other in others) else None
+
+
+def _tests_validity(value: Expression) -> bool:
+    if isinstance(value, Op) and value.width == 1:
+        return all(map(_tests_validity, value.operands))
+    return isinstance(value, Var) and value.kind is Kind.VALIDITY
 
 
 def _place(position: int) -> Advance:

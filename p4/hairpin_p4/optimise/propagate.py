@@ -12,7 +12,7 @@ from ..ir import statements as s
 from ..ir.expressions import Const, Expression, Kind, Op, Position, Read, Var
 from ..source import ProgramError
 from .deparse import expand
-from .paths import Path, agreed, merge, split
+from .paths import Path, agreed, agreed_test, merge, split
 from .pointers import Companions
 
 # Statements times the paths that reach them, and facts compared where paths meet. This much takes
@@ -147,6 +147,8 @@ def _simplify(value: Expression, paths: list[Path]) -> Expression:
             return answer
         case Var(kind=Kind.POINTER):
             return value
+        case Var() if test := agreed_test(paths, value):
+            return _simplify(test, paths)
         case Var():
             return agreed(paths, value) or value
         case Position(pointer=pointer):

@@ -31,7 +31,17 @@ def copy_by_headers(body: list[s.Statement], names: s.Names) -> list[s.Statement
 
 def with_own_endings(body: list[s.Statement]) -> list[s.Statement]:
     """The same for the two sides of a last branch that adds or removes a header."""
-    body = without_unused_labels(body)
+    # What follows the usual end, such as the hand-over after a commit(), only jumps can reach.
+    end = len(body)
+    for at, each in reversed(list(enumerate(body))):
+        if isinstance(each, s.Label) and each.ends_parser:
+            break
+        if isinstance(each, s.Finish):
+            end = at + 1
+    return [*_with_own_endings(without_unused_labels(body[:end])), *body[end:]]
+
+
+def _with_own_endings(body: list[s.Statement]) -> list[s.Statement]:
     for at in reversed(range(len(body))):
         branch, ending = body[at], body[at + 1 :]
         if isinstance(branch, s.Label) or sum(1 for _ in s.walk(ending)) > MAX_ENDING:
