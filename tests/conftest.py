@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -15,6 +16,8 @@ IN_GUEST = "HAIRPIN_TEST_GUEST" in os.environ
 def pytest_sessionstart():
     if os.geteuid():
         pytest.exit("the tests load BPF programs, and need root: sudo make test")
+    # A shell starts a background job with Ctrl-C ignored, and the commands would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
@@ -32,6 +35,14 @@ def sanitizer_logs(tmp_path_factory):
             patch.setenv("ASAN_OPTIONS", f"log_path={folder}/report")
             patch.setenv("UBSAN_OPTIONS", f"log_path={folder}/report:print_stacktrace=1")
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_xtables_lock(tmp_path_factory):
+    """Legacy iptables would refuse to run while another worker's namespace has the lock."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XTABLES_LOCKFILE", str(tmp_path_factory.mktemp("xtables") / "lock"))
+        yield
 
 
 @pytest.fixture(autouse=True)

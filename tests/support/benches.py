@@ -63,8 +63,6 @@ def on_terminal(command):
             stdout=subprocess.DEVNULL,
             stderr=theirs,
             env=os.environ | {"TERM": "xterm", "COLUMNS": "200"},
-            # A shell starts a background job, such as these tests may be, with Ctrl-C ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as process,
     ):
         os.close(theirs)
