@@ -12,6 +12,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 from support.commands import hairpin
 from support.firewalls import BACK_ENDS, DOCKER, RandomRules, flush_conntrack, restore, subnet
+from support.plain_veths import plain_lab
 from support.twins import FAR, FAR_PREFIX, NETWORKS, Twins, address, frame, hop, ip, udp, via
 
 from hairpin_p4.files import installed
@@ -105,6 +106,25 @@ def test_dockers_rules_close_only_for_its_subnet(twins, back_end, rules):
     twins.check(udp(4, src="172.17.0.9"), "stack", "nat", to=DEFAULT)
     assert "IPv4 from 172.17.0.0/16" in traffic(twins)
     twins.run("ip link delete docker0")
+
+
+COMMON_SETTINGS = {
+    **{name: restore("iptables-nft", rules) for name, rules in DOCKER.items()},
+    "rp_filter": "echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter",
+    "MSS clamp": chain("tcp flags syn tcp option maxseg size set rt mtu;"),
+    "empty NAT chain": chain("", "postrouting", "nat"),
+    "missing interface": chain('iifname "wg0" drop;'),
+}
+
+
+@pytest.mark.parametrize("command", COMMON_SETTINGS.values(), ids=COMMON_SETTINGS)
+def test_a_transfer_stays_fast_under_common_settings(sanitizer_logs, command):
+    with plain_lab(is_routed=True) as lab:
+        lab.router.run("sh", "-c", command)
+        lab.up()
+        lab.transfer(20_000_000)
+        counters = lab.counters()
+        assert counters["xdp", "redirect"] > 0.95 * counters.total(), counters
 
 
 def test_a_rule_for_a_missing_interface_waits_for_it(twins):
