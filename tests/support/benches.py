@@ -2,7 +2,6 @@
 
 import os
 import pty
-import signal
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
