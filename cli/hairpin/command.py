@@ -64,11 +64,13 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    # Here Typer takes a closed pipe quietly. At Python's exit it would print an exception.
+    context.call_on_close(sys.stdout.flush)
 
 
 def _interrupt_once(_number: int, _frame: object) -> None:

@@ -27,6 +27,14 @@ def test_compile_writes_its_files(tmp_path):
     assert sorted(path.name for path in (tmp_path / "new folder").iterdir()) == sorted(names)
 
 
+def test_a_reader_that_has_gone_causes_no_message(p4_file, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    command = [HAIRPIN, "compile", p4_file(program()), "-o", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 def test_exit_statuses(p4_file):
     good = p4_file(program())
     assert (
