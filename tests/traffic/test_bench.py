@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import socket
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -22,6 +22,7 @@ from support.peers import needs_dpdk, needs_p4c, needs_xdp_forward
 
 from hairpin_p4.files import find_program
 from hairpin_traffic.generators.base import Load
+from hairpin_traffic.libbpf import LabProgram
 from hairpin_traffic.results import read_results
 
 pytestmark = BENCHMARKING
@@ -300,3 +301,10 @@ def test_each_process_passes_the_check_of_each_task(tmp_path, forwarders):
             [True] * len(forwarders),
         )
         assert ("not DPDK's speed on a NIC" in findings.notes[0]) == ("dpdk" in forwarders)
+
+
+def test_an_interrupt_is_not_replaced_by_an_error_of_the_clean_up():
+    with pytest.raises(KeyboardInterrupt), ExitStack() as cleanup:
+        view = memoryview(LabProgram("tester", cleanup).variables())
+        raise KeyboardInterrupt
+    view.release()

@@ -4,7 +4,7 @@ import mmap
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from hairpin_abi import HP_RUN_GROWTH, XDP_FLAGS_DRV_MODE
 from hairpin_daemon.binding import CData, ffi, library, options_of
@@ -60,7 +60,8 @@ class LabProgram:
     def variables(self) -> mmap.mmap:
         bss = self._map(".bss")
         memory = mmap.mmap(_call("bpf_map__fd", bss), _call("bpf_map__value_size", bss))
-        return self._cleanup.enter_context(memory)
+        self._cleanup.callback(_unmap, memory)
+        return memory
 
     def descriptor(self, function: str) -> int:
         program = _call("bpf_object__find_program_by_name", self._object, function.encode())
@@ -101,3 +102,9 @@ def attached_program(interface: str) -> Iterator[RunnableProgram]:
         yield RunnableProgram(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _unmap(memory: mmap.mmap) -> None:
+    """A traceback's frames may still have a view of it. It is then unmapped when they go."""
+    with suppress(BufferError):
+        memory.close()
