@@ -5,7 +5,6 @@
  * a timeout of its own, which nothing but a packet refreshes, so there Linux gets the next one. An
  * idle flow is given up long before it expires: expiry sends its event only some time later.
  */
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -18,20 +17,7 @@
 /* For Linux to act on the packet that closed a flow. */
 #define REST TICKS_A_SECOND
 
-static uint32_t read_seconds(const char *name)
-{
-	uint32_t seconds = 0;
-	char path[128];
-	FILE *file;
-
-	snprintf(path, sizeof(path), "/proc/sys/net/netfilter/%s", name);
-	if ((file = fopen(path, "re"))) {
-		if (fscanf(file, "%u", &seconds) != 1)
-			seconds = 0;
-		fclose(file);
-	}
-	return seconds;
-}
+#define SECONDS(name) read_sysctl("/proc/sys/net/netfilter/" name)
 
 /* The seconds for which the flowtable, or else conntrack, keeps a flow after a packet. */
 static uint32_t timeout_of(struct flows *flows, const struct flow *flow)
@@ -41,10 +27,10 @@ static uint32_t timeout_of(struct flows *flows, const struct flow *flow)
 	if (flows->timeouts.read_at != flows->tick)
 		flows->timeouts = (typeof(flows->timeouts)){
 			.read_at = flows->tick,
-			.tcp = read_seconds("nf_conntrack_tcp_timeout_established"),
-			.udp = read_seconds("nf_conntrack_udp_timeout_stream"),
-			.flowtable_tcp = read_seconds("nf_flowtable_tcp_timeout"),
-			.flowtable_udp = read_seconds("nf_flowtable_udp_timeout"),
+			.tcp = SECONDS("nf_conntrack_tcp_timeout_established"),
+			.udp = SECONDS("nf_conntrack_udp_timeout_stream"),
+			.flowtable_tcp = SECONDS("nf_flowtable_tcp_timeout"),
+			.flowtable_udp = SECONDS("nf_flowtable_udp_timeout"),
 		};
 	if (is_in_flowtable(&flow->connection))
 		return is_tcp ? flows->timeouts.flowtable_tcp : flows->timeouts.flowtable_udp;

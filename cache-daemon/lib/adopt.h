@@ -46,3 +46,6 @@ void hp_adopt_lru_tables(struct hp_adoption *adoption);
 void hp_adopt_counts(struct hp_adoption *adoption);
 void hp_adoption_finish(struct hp_program *program);
 void hp_adoption_free(struct hp_adoption *adoption);
+
+/* All zeros if `map` is not a map's descriptor. */
+struct bpf_map_info hp_map_info(int map);

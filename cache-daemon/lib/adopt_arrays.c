@@ -17,7 +17,7 @@
 
 #define GONE "the kernel no longer has the old program"
 
-static struct bpf_map_info info_of(int map)
+struct bpf_map_info hp_map_info(int map)
 {
 	struct bpf_map_info info = { 0 };
 
@@ -29,7 +29,7 @@ static struct bpf_map_info info_of(int map)
 static bool share(const struct hp_program *program, const char *symbol, int old_map)
 {
 	int map = hp_program_map(program, symbol);
-	struct bpf_map_info old = info_of(old_map), own = info_of(map);
+	struct bpf_map_info old = hp_map_info(old_map), own = hp_map_info(map);
 
 	/* bpf_map__reuse_fd() would also give it the old name. */
 	return old.id && old.type == own.type && old.value_size == own.value_size &&
@@ -141,7 +141,7 @@ static void adopt_array(struct hp_adoption *adoption, size_t old_index)
 	} else {
 		const struct hp_array_schema *new = &schema->arrays[index];
 
-		if (map < 0 || info_of(map).value_size != hp_element_bytes(old))
+		if (map < 0 || hp_map_info(map).value_size != hp_element_bytes(old))
 			hp_adoption_lose(adoption, "%s was not kept: " GONE, old->name);
 		else if (new->width != old->width || !share(adoption->program, new->symbol, map))
 			copy_array(adoption, old, map, index);
@@ -205,7 +205,7 @@ static struct hp_old_counter adopt_counter(struct hp_adoption *adoption, size_t 
 	map = hp_stored_map(&adoption->old, old->symbol);
 	if (map < 0)
 		hp_adoption_lose(adoption, "%s was not kept: " GONE, old->name);
-	if (map < 0 || info_of(map).value_size != sizeof(uint64_t) ||
+	if (map < 0 || hp_map_info(map).value_size != sizeof(uint64_t) ||
 	    share(adoption->program, new->symbol, map)) {
 		close(map);
 		map = -1;
@@ -249,7 +249,7 @@ static void carry_counter(struct hp_program *program, struct hp_old_counter old,
 
 static void carry_direct_counts(const struct hp_adoption *adoption)
 {
-	size_t size = info_of(adoption->tables_map).value_size;
+	size_t size = hp_map_info(adoption->tables_map).value_size;
 	const uint8_t *memory = mmap(NULL, size, PROT_READ, MAP_SHARED, adoption->tables_map, 0);
 
 	if (memory == MAP_FAILED)

@@ -31,14 +31,6 @@ static json_t *successor(const struct hp_adoption *adoption, const json_t *old)
 	return NULL;
 }
 
-static struct bpf_map_info shape_of(int map)
-{
-	struct bpf_map_info info = { 0 };
-
-	bpf_obj_get_info_by_fd(map, &info, &(uint32_t){ sizeof(info) });
-	return info;
-}
-
 /* Returns the number of entries, or a negative errno. */
 static long copy_entries(int from, int to, const struct bpf_map_info *shape)
 {
@@ -64,7 +56,7 @@ static long copy_entries(int from, int to, const struct bpf_map_info *shape)
 
 static void adopt_map(struct hp_adoption *adoption, const char *name, int old_map, int map)
 {
-	struct bpf_map_info old = shape_of(old_map), own = shape_of(map);
+	struct bpf_map_info old = hp_map_info(old_map), own = hp_map_info(map);
 	long copied = -ENOENT;
 
 	if (old.id && old.key_size == own.key_size && old.value_size == own.value_size) {

@@ -245,6 +245,8 @@ void survey_close(struct mirror *mirror, struct closure closure, const char *cau
 /* From within a survey that may bring news: if it has taken long, let Linux forward meanwhile. */
 void survey_mind_the_time(struct mirror *mirror);
 void survey_free(struct survey *survey);
+/* The number in a file of /proc/sys, or 0 if this kernel lacks it. */
+int read_sysctl(const char *path);
 
 /* The parts of a survey: links.c, policies.c, netfilter.c, queueing.c, reverse_paths.c. */
 int survey_links(struct mirror *mirror);

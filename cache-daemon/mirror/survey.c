@@ -18,8 +18,7 @@ enum {
 	HASH_INNER = 0x40,
 };
 
-/* A setting that this kernel lacks is 0. */
-static int setting(const char *path)
+int read_sysctl(const char *path)
 {
 	FILE *file = fopen(path, "re");
 	int value = 0;
@@ -36,15 +35,16 @@ static void read_sysctls(struct survey *survey)
 {
 #define IPV4_ALL "/proc/sys/net/ipv4/conf/all/"
 #define IPV6_ALL "/proc/sys/net/ipv6/conf/all/"
-	survey->all.rp_filter = setting(IPV4_ALL "rp_filter");
-	survey->all.send_redirects = setting(IPV4_ALL "send_redirects");
-	survey->all.ignores_dead_links[IPV4] = setting(IPV4_ALL "ignore_routes_with_linkdown");
-	survey->all.forwards6 = setting(IPV6_ALL "forwarding");
-	survey->all.proxy_ndp = setting(IPV6_ALL "proxy_ndp");
-	survey->all.ignores_dead_links[IPV6] = setting(IPV6_ALL "ignore_routes_with_linkdown");
-	survey->all.is_ipv6_silent = setting("/proc/sys/net/ipv6/route/skip_notify_on_dev_down");
+	survey->all.rp_filter = read_sysctl(IPV4_ALL "rp_filter");
+	survey->all.send_redirects = read_sysctl(IPV4_ALL "send_redirects");
+	survey->all.ignores_dead_links[IPV4] = read_sysctl(IPV4_ALL "ignore_routes_with_linkdown");
+	survey->all.forwards6 = read_sysctl(IPV6_ALL "forwarding");
+	survey->all.proxy_ndp = read_sysctl(IPV6_ALL "proxy_ndp");
+	survey->all.ignores_dead_links[IPV6] = read_sysctl(IPV6_ALL "ignore_routes_with_linkdown");
+	survey->all.is_ipv6_silent =
+		read_sysctl("/proc/sys/net/ipv6/route/skip_notify_on_dev_down");
 	survey->all.errors_use_inbound_address =
-		setting("/proc/sys/net/ipv4/icmp_errors_use_inbound_ifaddr");
+		read_sysctl("/proc/sys/net/ipv4/icmp_errors_use_inbound_ifaddr");
 }
 
 static uint8_t read_hash_fields(enum family family)
@@ -52,7 +52,7 @@ static uint8_t read_hash_fields(enum family family)
 #define OF_FAMILY(name) (family == IPV4 ? "/proc/sys/net/ipv4/" name : "/proc/sys/net/ipv6/" name)
 	int fields;
 
-	switch (setting(OF_FAMILY("fib_multipath_hash_policy"))) {
+	switch (read_sysctl(OF_FAMILY("fib_multipath_hash_policy"))) {
 	case 0:
 		return 0;
 	case 1:
@@ -61,7 +61,7 @@ static uint8_t read_hash_fields(enum family family)
 		return HASH_ADDRESSES | HASH_INNER |
 		       (family == IPV6 ? HASH_PROTOCOL | HASH_FLOW_LABEL : 0);
 	}
-	fields = setting(OF_FAMILY("fib_multipath_hash_fields"));
+	fields = read_sysctl(OF_FAMILY("fib_multipath_hash_fields"));
 	return fields % HASH_INNER | (fields >= HASH_INNER ? HASH_INNER : 0);
 }
 
